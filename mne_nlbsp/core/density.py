@@ -1,0 +1,199 @@
+"""Adaptive B-spline densities, one per source, fitted to histograms.
+
+The log-density of a standardised value is a cubic B-spline whose knots are close
+together in the bulk and spread out in the tails. It is fitted by penalised maximum
+likelihood, all sources at once, and handed to the kernels of `lookup` as a table.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.integrate import cumulative_trapezoid
+
+from . import spline
+from .arrays import Floats, Integers
+from .lookup import EDGES, N_CELLS
+
+_KNOT_SPACING = 0.2  # near the median, in robust standard deviations
+# Made-up samples with heavy tails bound the score outside the data.
+_PRIOR_SAMPLES, _MAX_PRIOR_SHARE = 10.0, 0.005
+_MAX_SHARPENING = 0.4  # per refit: a density that is sharp too early traps the solver
+_IQR_OF_GAUSSIAN = 1.349
+_NEWTON_STEPS = 50
+_NEWTON_TOLERANCE = 1e-3
+
+
+def _knot_position(v: Floats) -> Floats:
+    return 2.5 * np.arcsinh(np.arcsinh(v) / 2.5) / _KNOT_SPACING
+
+
+_N_SPANS = int(np.ceil(2 * _knot_position(EDGES)[-1]))
+_CENTRES = (EDGES[1:] + EDGES[:-1]) / 2
+_WIDTHS = np.diff(EDGES)
+
+
+def _basis(v: Floats) -> Floats:
+    return spline.basis(_knot_position(v) + _N_SPANS / 2, _N_SPANS)
+
+
+_BASIS = _basis(_CENTRES)
+_BASIS_AT_ZERO = _basis(np.zeros(1))[0]
+_BASIS_SLOPE = (_basis(EDGES + 1e-4) - _basis(EDGES - 1e-4)) / 2e-4
+_BASIS_PRODUCTS = spline.to_bands(_BASIS[:, :, None] * _BASIS[:, None, :]).reshape(N_CELLS, -1)
+_ROUGHNESS = spline.roughness(_N_SPANS + 3, order=3) / _KNOT_SPACING**5
+_PRIOR = _WIDTHS / (1 + _CENTRES**2) ** 1.5 / 2
+_START = np.linalg.lstsq(_BASIS, np.log(0.375) - 2.5 * np.log1p(_CENTRES**2 / 4))[0]
+
+
+class Resolution(NamedTuple):
+    """How much detail a density may take on.
+
+    ``smoothing`` weighs the squared third derivative, in nats of the whole sample.
+    ``min_scale``, in standard deviations, keeps a spike in the data from collapsing the knots.
+    """
+
+    smoothing: float
+    min_scale: float
+
+
+SHARP = Resolution(2e-3, 0.05)
+#: For recordings: neighbouring samples repeat each other, and a spike is an artefact of
+#: processing, such as a channel interpolated in some epochs.
+SMOOTH = Resolution(5e-2, 0.5)
+
+
+@dataclass(frozen=True)
+class DensityCurves:
+    """Each source's learned density, as values ``pdf`` on a rising ``grid``.
+
+    Both have shape (n_sources, n_points).
+    """
+
+    grid: Floats
+    pdf: Floats
+
+    def cdf(self, sources: Floats) -> Floats:
+        """Pass (n_samples, n_sources) values through InfoMax's learned curves, 0 to 1."""
+        curves = cumulative_trapezoid(self.pdf, self.grid, initial=0)
+        columns = zip(sources.T, self.grid, curves / curves[:, -1:], strict=True)
+        return np.column_stack([np.interp(*column) for column in columns])
+
+    def rearranged(self, order: Integers, factor: Floats) -> "DensityCurves":
+        """Return the densities of the sources ``(factor * y)[order]``."""
+        flip = (factor < 0)[:, None]
+        grid = np.where(flip, self.grid[:, ::-1], self.grid) * factor[:, None]
+        pdf = np.where(flip, self.pdf[:, ::-1], self.pdf) / np.abs(factor)[:, None]
+        return DensityCurves(grid[order], pdf[order])
+
+
+@dataclass(frozen=True)
+class SplineDensity:
+    """Densities of sources that have about zero mean and unit variance.
+
+    ``coefficients`` give the log-density of ``v = (y - location) / scale``, and ``counts``
+    is the histogram of ``v`` that they were fitted to.
+    """
+
+    location: Floats
+    scale: Floats
+    coefficients: Floats
+    counts: Floats
+    resolution: Resolution
+
+    @classmethod
+    def start(cls, n_sources: int, resolution: Resolution = SHARP) -> "SplineDensity":
+        """Return Student densities, from which any shape is a few Newton steps away."""
+        coefficients, counts = np.tile(_START, (n_sources, 1)), np.zeros((n_sources, N_CELLS))
+        return cls(np.zeros(n_sources), np.ones(n_sources), coefficients, counts, resolution)
+
+    @cached_property
+    def frame(self) -> Floats:
+        """Location and inverse scale, as the kernels take them."""
+        return np.column_stack([self.location, 1 / self.scale]).astype(np.float32)
+
+    @cached_property
+    def table(self) -> Floats:
+        """The loss ``-log p(v)`` as one quadratic per cell, as the kernels take it."""
+        score = -self.coefficients @ _BASIS_SLOPE.T
+        # Past the last edge the loss goes on in a straight line, which must rise.
+        score[:, :2] = np.minimum(score[:, 1:2], 1 / EDGES[0])
+        score[:, -2:] = np.maximum(score[:, -2:-1], 1 / EDGES[-1])
+        loss = cumulative_trapezoid(score, EDGES, initial=0)
+        loss -= (loss[:, N_CELLS // 2] + self.coefficients @ _BASIS_AT_ZERO)[:, None]
+
+        left = EDGES[:-1]
+        curvature = np.diff(score) / (2 * _WIDTHS)
+        slope = score[:, :-1] - 2 * curvature * left
+        table = np.zeros((len(score), N_CELLS, 4), np.float32)
+        table[..., 0] = loss[:, :-1] - (slope + curvature * left) * left
+        table[..., 1] = slope
+        table[..., 2] = curvature
+        return table.reshape(len(score), -1)
+
+    def refit(self, counts: Floats) -> "SplineDensity":
+        """Fit anew to histograms that were counted in this density's frame."""
+        total = counts[0].sum()
+        below = np.column_stack([np.zeros(len(counts)), counts.cumsum(axis=1)])
+        levels = np.array([0.25, 0.5, 0.75]) * total
+        low, median, high = np.array([np.interp(levels, row, EDGES) for row in below]).T
+        narrowest = np.maximum(_MAX_SHARPENING, self.resolution.min_scale / self.scale)
+        spread = np.maximum((high - low) / _IQR_OF_GAUSSIAN, narrowest)
+        edges = median[:, None] + spread[:, None] * EDGES
+        edges[:, 0], edges[:, -1] = -np.inf, np.inf
+        recounted = np.diff([np.interp(e, EDGES, row) for e, row in zip(edges, below, strict=True)])
+
+        prior = min(_PRIOR_SAMPLES, _MAX_PRIOR_SHARE * total)
+        shares = (recounted + prior * _PRIOR) / (total + prior)
+        coefficients = _maximise_likelihood(
+            self.coefficients, shares, self.resolution.smoothing / total
+        )
+        location, scale = self.location + median * self.scale, spread * self.scale
+        return SplineDensity(location, scale, coefficients, recounted, self.resolution)
+
+    def entropy(self) -> Floats:
+        """Return each source's mean ``-log p(y)``, in nats."""
+        log_pdf = self.coefficients @ _BASIS.T
+        return np.log(self.scale) - np.average(log_pdf, axis=1, weights=self.counts)
+
+    def evidence_against_gaussian(self) -> Floats:
+        """Return each source's log-likelihood ratio to the best Gaussian, over all samples."""
+        total = self.counts.sum(axis=1)
+        variance = self.counts @ _CENTRES**2 / total - (self.counts @ _CENTRES / total) ** 2
+        gaussian = np.log(2 * np.pi * np.e * np.maximum(variance, 1e-6) * self.scale**2) / 2
+        return total * (gaussian - self.entropy())
+
+    def curves(self) -> DensityCurves:
+        """Tabulate the densities in the sources' own units."""
+        scale = self.scale[:, None]
+        pdf = np.exp(self.coefficients @ _BASIS.T) / scale
+        return DensityCurves(self.location[:, None] + scale * _CENTRES, pdf)
+
+
+def _maximise_likelihood(coefficients: Floats, shares: Floats, smoothing: float) -> Floats:
+    """Run Newton's method on the Poisson form of the likelihood, which normalises itself."""
+    observed = shares @ _BASIS
+    penalty = smoothing * _ROUGHNESS
+    penalty_bands = spline.to_bands(penalty + 1e-13 * np.eye(len(penalty)))
+
+    def evaluate(c: Floats) -> tuple[Floats, Floats]:
+        mass = np.exp(np.minimum(c @ _BASIS.T, 50.0)) * _WIDTHS
+        return mass, mass.sum(axis=1) + ((c @ penalty / 2 - observed) * c).sum(axis=1)
+
+    mass, loss = evaluate(coefficients)
+    for _ in range(_NEWTON_STEPS):
+        gradient = mass @ _BASIS - observed + coefficients @ penalty
+        hessian = (mass @ _BASIS_PRODUCTS).reshape(len(mass), -1, spline.N_BANDS) + penalty_bands
+        step = spline.solve_bands(hessian, gradient)
+        close = (step * gradient).sum(axis=1).max() < _NEWTON_TOLERANCE
+        for _ in range(30):
+            mass, new_loss = evaluate(coefficients - step)
+            worse = new_loss > loss + 1e-10
+            if not worse.any():
+                break
+            step[worse] /= 3
+        coefficients, loss = coefficients - step, new_loss
+        if close:
+            break
+    return coefficients

@@ -1,0 +1,1 @@
+"""Spline InfoMax: linear separation with a learned density for each source."""

@@ -1,0 +1,44 @@
+"""What a separation achieved, read from spline densities."""
+
+import numpy as np
+
+from ..arrays import Floats, Mask
+from ..blocks import Blocks
+from ..density import SMOOTH, DensityCurves, SplineDensity
+from ..workers import start_workers
+from .prepare import Start
+
+
+def mi_reduction(start: Start, rotation: Floats, density: SplineDensity) -> float:
+    """Return the channels' mutual information less the sources', in nats per sample.
+
+    With fewer sources than channels, the channels' mutual information is infinite. The
+    figure is then for as many channels as sources, the most distinct ones.
+    """
+    rows = start.white_maps[start.channels]
+    rows = rows / np.linalg.norm(rows, axis=1, keepdims=True)
+    channels = start.blocks.fit_density(rows, SplineDensity.start(len(rows), density.resolution))
+    before = channels.entropy().sum() - np.linalg.slogdet(rows)[1]
+    after = density.entropy().sum() - np.linalg.slogdet(rotation)[1]
+    return float(before - after)
+
+
+def looks_gaussian(density: SplineDensity) -> Mask:
+    """Flag sources that are no further from Gaussian than fitting makes Gaussian noise.
+
+    The likelihood ratio of pure noise grows with what was tuned to it: the spline's
+    coefficients, one weight per other source, and the steps of the histogram.
+    """
+    chance = 8 + 1.5 * len(density.scale) + 4e-4 * density.counts.sum(axis=1)
+    return density.evidence_against_gaussian() < chance
+
+
+def learn_densities(sources: Floats) -> DensityCurves:
+    """Fit densities to given sources (n_sources, n_samples) of about unit variance."""
+    n, n_samples = sources.shape
+    density = SplineDensity.start(n, SMOOTH)
+    with start_workers(None) as workers:
+        blocks = Blocks.whiten(sources, np.zeros(n), np.eye(n), np.ones(n_samples, bool), workers)
+        for _ in range(2):  # a density sharpens in stages
+            density = blocks.fit_density(np.eye(n), density)
+    return density.curves()

@@ -1,0 +1,230 @@
+"""`SplineInfomax`, the scikit-learn face of spline ICA."""
+
+import warnings
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+from tqdm.auto import tqdm
+
+from ..arrays import Floats, Mask, require_finite
+from ..density import DensityCurves
+from ..exceptions import UnidentifiableWarning
+from ..whitening import PrincipalAxes
+from ..workers import start_workers
+from . import published, tuned
+from .diagnostics import looks_gaussian, mi_reduction
+from .prepare import Start, prepare
+
+MAX_CHANNELS = 4096
+
+
+class SplineInfomax(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """Independent component analysis with an adaptive B-spline density for each source.
+
+    Peaked, flat, skewed and bimodal sources separate with the same settings. The fit needs
+    no seed. Sources have zero mean and unit variance (gross outliers apart), come in order
+    of the variance they explain, and each one's largest mixing weight is positive.
+
+    Parameters
+    ----------
+    n_components : int, float or None
+        How many sources to find. None is the measured rank. A float between 0 and 1 keeps
+        the principal components that explain this share of the variance.
+    max_components : int or None
+        An upper limit on the count that None or a float chooses.
+    solver : {"tuned", "published"}
+        "published" is the online rule of Pierani et al. (2000), a baseline for few sources.
+        It makes a fixed number of passes, and ignores ``max_iter`` and ``tol``.
+    outlier_sd : float or None
+        Leave out samples whose likelihood is this many robust standard deviations below
+        the median, and spans in which a channel jumps far beyond its usual peak. None uses
+        every sample.
+    max_iter : int
+        The most quasi-Newton steps.
+    tol : float
+        Stop when five steps gain less than this share of what sampling noise alone offers.
+    n_jobs : int or None
+        Threads; None is all cores. The result does not depend on it.
+    verbose : bool
+        Show a progress bar once a fit has taken a second.
+
+    Attributes
+    ----------
+    components_ : ndarray, shape (n_components, n_features)
+        The unmixing matrix, for centred data.
+    mixing_ : ndarray, shape (n_features, n_components)
+        Each source's weight in each channel.
+    mean_ : ndarray, shape (n_features,)
+        The channels' means.
+    n_components_, rank_ : int
+        The number of sources, and the rank of the data.
+    pca_ : PrincipalAxes
+        The principal components, in which the sources lie.
+    densities_ : DensityCurves
+        The learned densities.
+    outliers_ : ndarray of bool, shape (n_samples,)
+        The samples that were left out.
+    gaussian_ : ndarray of bool, shape (n_components,)
+        Sources that cannot be told from Gaussian, and so not from each other.
+    mi_reduction_ : float
+        The channels' mutual information less the sources', in nats per sample.
+    convergence_ : Convergence
+        Whether and why the solver stopped.
+    n_iter_ : int
+        Its number of iterations.
+    warnings_ : list of str
+        The warnings that the fit gave.
+    """
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        "n_components": [
+            Interval(Integral, 1, None, closed="left"),
+            Interval(Real, 0, 1, closed="neither"),
+            None,
+        ],
+        "max_components": [Interval(Integral, 1, None, closed="left"), None],
+        "solver": [StrOptions({"tuned", "published"})],
+        "outlier_sd": [Interval(Real, 0, None, closed="neither"), None],
+        "max_iter": [Interval(Integral, 1, None, closed="left")],
+        "tol": [Interval(Real, 0, None, closed="neither")],
+        "n_jobs": [Integral, None],
+        "verbose": ["verbose"],
+    }
+
+    def __init__(
+        self,
+        n_components: float | None = None,
+        *,
+        max_components: int | None = None,
+        solver: str = "tuned",
+        outlier_sd: float | None = 20.0,
+        max_iter: int = 1000,
+        tol: float = 0.05,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.n_components = n_components
+        self.max_components = max_components
+        self.solver = solver
+        self.outlier_sd = outlier_sd
+        self.max_iter = max_iter
+        self.tol = tol
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def fit(self, X: ArrayLike, y: None = None) -> Self:
+        """Learn the sources of ``X``, shape (n_samples, n_channels). ``y`` is ignored."""
+        self._validate_params()
+        signals = self._signals(X, reset=True)
+        if len(signals) > MAX_CHANNELS:
+            raise ValueError(
+                f"X has {len(signals)} columns and the limit is {MAX_CHANNELS}. Rows must be "
+                "samples and columns channels: is it transposed?"
+            )
+        bar = tqdm(desc="Spline ICA", unit=" steps", delay=1, disable=not self.verbose)
+        with start_workers(self.n_jobs) as workers, bar:
+            start = prepare(signals, self._count_components, self.outlier_sd, workers)
+            if self.solver == "published":
+                rotation, curves, self.convergence_ = published.solve(start.blocks, bar.update)
+                density = start.blocks.fit_density(rotation)
+            else:
+                rotation, density, self.convergence_ = tuned.solve(
+                    start, self.max_iter, self.tol, bar.update
+                )
+                curves = density.curves()
+            self.mi_reduction_ = mi_reduction(start, rotation, density)
+            self._set_sources(start, rotation, curves, looks_gaussian(density))
+        doubts = self._doubts()
+        self.warnings_ = [str(doubt) for doubt in doubts]
+        for doubt in doubts:
+            warnings.warn(doubt, stacklevel=2)
+        return self
+
+    def transform(self, X: ArrayLike) -> Floats:
+        """Return the sources of ``X``, shape (n_samples, n_components)."""
+        check_is_fitted(self)
+        return (self._signals(X, reset=False).T - self.mean_) @ self.components_.T
+
+    def inverse_transform(self, X: ArrayLike) -> Floats:
+        """Mix sources back into channels, shape (n_samples, n_channels)."""
+        check_is_fitted(self)
+        sources = check_array(X)
+        if sources.shape[1] != self.n_components_:
+            raise ValueError(
+                f"X has {sources.shape[1]} columns, but the fit has {self.n_components_} sources."
+            )
+        return sources @ self.mixing_.T + self.mean_
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.n_components_
+
+    def _signals(self, X: ArrayLike, reset: bool) -> Floats:
+        samples = validate_data(
+            self,
+            X,
+            reset=reset,
+            dtype=(np.float64, np.float32),
+            ensure_all_finite=False,
+            ensure_min_samples=2 if reset else 1,
+        )
+        require_finite(samples.T)
+        return samples.T
+
+    def _count_components(self, pca: PrincipalAxes) -> int:
+        if isinstance(self.n_components, Integral):
+            if self.n_components > pca.rank:
+                raise ValueError(
+                    f"n_components={self.n_components} is more than the rank of the data, which "
+                    f"is {pca.rank}. Ask for {pca.rank} or fewer, or leave it unset."
+                )
+            return int(self.n_components)
+        count = pca.rank
+        if self.n_components is not None:
+            explained = np.cumsum(pca.variance) / pca.variance.sum()
+            count = min(count, int(np.sum(explained <= self.n_components)) + 1)
+        return min(count, self.max_components or count)
+
+    def _set_sources(
+        self, start: Start, rotation: Floats, curves: DensityCurves, gaussian: Mask
+    ) -> None:
+        """Store the solution with its conventional order and signs."""
+        unmixing = rotation @ start.sphering
+        mixing = start.white_maps @ np.linalg.inv(rotation)
+        order = np.argsort(-np.sum(mixing**2, axis=0), kind="stable")
+        sign = np.sign(mixing[np.abs(mixing).argmax(axis=0), np.arange(len(order))])
+        self.components_ = (unmixing * sign[:, None])[order]
+        self.mixing_ = (mixing * sign)[:, order]
+        self.densities_ = curves.rearranged(order, sign)
+        self.gaussian_ = gaussian[order]
+        self.pca_, self.mean_, self.rank_ = start.pca, start.pca.mean, start.pca.rank
+        self.outliers_ = start.outliers
+        self.n_components_, self.n_iter_ = len(order), max(self.convergence_.n_iter, 1)
+
+    def _doubts(self) -> list[Warning]:
+        doubts: list[Warning] = []
+        n_gaussian = int(self.gaussian_.sum())
+        # A recording of many channels always has some, so they must leave few others.
+        if n_gaussian >= 2 and self.n_components_ - n_gaussian <= max(6, self.n_components_ / 4):
+            doubts.append(
+                UnidentifiableWarning(
+                    f"{n_gaussian} of {self.n_components_} sources cannot be told from Gaussian, "
+                    "so they are arbitrary mixtures of each other. More samples or fewer "
+                    "components may help."
+                )
+            )
+        if not self.convergence_.converged:
+            remedy = "Raise max_iter" if self.solver == "tuned" else 'Use solver="tuned"'
+            doubts.append(
+                ConvergenceWarning(
+                    f"The fit did not converge: {self.convergence_.reason}. {remedy}, or ask "
+                    "for fewer components."
+                )
+            )
+        return doubts
