@@ -1,0 +1,177 @@
+"""One record format for every step, and where each kind of object keeps it.
+
+docs/provenance.md describes the format. A record holds no path, date, user or subject.
+"""
+
+import hashlib
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from importlib.metadata import version
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import mne
+import numpy as np
+from numpy.typing import NDArray
+
+from . import __version__
+from .outputs import staged_files
+
+Record = dict[str, Any]
+
+FORMAT_VERSION = 1
+_TAG = "mne_nlbsp provenance "
+_NO_DATE = (0, 2**31 - 1)  # MNE's value for a date that is not set
+
+
+def new_record(
+    step: str,
+    parameters: Mapping[str, Any],
+    channels: Sequence[str],
+    input_digest: str,
+    *,
+    convergence: Mapping[str, Any] | None = None,
+    results: Mapping[str, Any] | None = None,
+    warnings: Iterable[str] = (),
+) -> Record:
+    """Describe one step, in plain JSON values."""
+    record = {
+        "format": FORMAT_VERSION,
+        "step": step,
+        "versions": _versions(),
+        "parameters": parameters,
+        "channels": list(channels),
+        "input_digest": input_digest,
+        "convergence": convergence,
+        "results": results or {},
+        "warnings": list(warnings),
+    }
+    return json.loads(json.dumps(record, default=lambda value: value.tolist()))
+
+
+def digest(channels: Sequence[NDArray[Any]] | NDArray[Any]) -> str:
+    """Return the SHA-256 of the channels' own SHA-256s, each over little-endian float64."""
+
+    def one(channel: NDArray[Any]) -> bytes:
+        return hashlib.sha256(np.ascontiguousarray(channel, "<f8").data).digest()
+
+    with ThreadPoolExecutor(4) as pool:
+        return "sha256:" + hashlib.sha256(b"".join(pool.map(one, channels))).hexdigest()
+
+
+def append(target: Any, records: Iterable[Record]) -> None:
+    """Add to an ICA, Raw, Epochs or Evoked those records that it does not have yet."""
+    known = read_provenance(target)
+    new = [record for record in records if record not in known]
+    if isinstance(target, mne.preprocessing.ICA):
+        target.fit_params["provenance"] = _encode(known + new)
+        return
+    info = target.info
+    texts = [_TAG + _encode([record]) for record in new]
+    if not info["proc_history"] and {"mag", "grad"} <= set(info.get_channel_types()):
+        # Here any history would make MNE's plots take the data for Maxwell-filtered.
+        info["description"] = "\n".join(filter(None, [info["description"], *texts]))
+    else:
+        info["proc_history"].extend(_history_entry(text) for text in texts)
+
+
+def read_provenance(source: Any) -> list[Record]:
+    """Return the steps that led to a result, oldest first.
+
+    Parameters
+    ----------
+    source : ICA, Raw, Epochs, Evoked, Info or path-like
+        A fitted object, data that a step returned or changed, or a saved file of either.
+        For a format that cannot hold the record, such as EDF, the file that
+        `write_provenance` put beside it is read.
+
+    Returns
+    -------
+    list of dict
+        One record per step; empty if no step has touched the source.
+    """
+    if isinstance(source, str | PathLike):
+        return _read_file(Path(source))
+    if isinstance(source, mne.preprocessing.ICA):
+        return _decode(source.fit_params.get("provenance", "[]"))
+    info = getattr(source, "info", source)
+    if not isinstance(info, mne.Info):
+        raise ValueError(
+            f"A {type(source).__name__} carries no provenance. Pass an ICA, Raw, Epochs, "
+            "Evoked, Info or the path of a saved one."
+        )
+    texts = (info["description"] or "").splitlines()
+    texts += [entry.get("creator", "") for entry in info["proc_history"]]
+    # Joining channels joins their histories, which repeats the steps they share.
+    tagged = dict.fromkeys(text.removeprefix(_TAG) for text in texts if text.startswith(_TAG))
+    return [record for text in tagged for record in _decode(text)]
+
+
+def write_provenance(source: Any, fname: str | PathLike[str], *, overwrite: bool = False) -> Path:
+    """Save the provenance of ``source`` as JSON, and return the path written.
+
+    If ``fname`` ends in ``.json``, that is the file. Otherwise it names an exported
+    recording, such as ``clean.edf``, and ``clean.edf.provenance.json`` is written.
+    """
+    path = _sidecar(Path(fname))
+    text = json.dumps(read_provenance(source), indent=2) + "\n"
+    with staged_files(path.parent, [path.name], overwrite) as stage:
+        (stage / path.name).write_text(text, encoding="utf-8")
+    return path
+
+
+def _history_entry(text: str) -> dict[str, Any]:
+    """Return a whole ``proc_history`` entry: MNE cannot save one that lacks a field."""
+    block_id = {"version": 0, "machid": np.zeros(2, np.int32)}
+    return {
+        "creator": text,
+        "date": _NO_DATE,
+        "block_id": block_id | dict(zip(("secs", "usecs"), _NO_DATE, strict=True)),
+        "max_info": {"max_st": {}, "sss_ctc": {}, "sss_cal": {}, "sss_info": {}},
+    }
+
+
+def _sidecar(path: Path) -> Path:
+    return path if path.suffix.lower() == ".json" else Path(f"{path}.provenance.json")
+
+
+def _read_file(path: Path) -> list[Record]:
+    if not path.exists():
+        raise FileNotFoundError(f"{path} does not exist.")
+    if not path.name.lower().endswith((".fif", ".fif.gz")):
+        sidecar = _sidecar(path)
+        return _decode(sidecar.read_text(encoding="utf-8-sig")) if sidecar.exists() else []
+    with mne.use_log_level("error"):
+        kind = mne.what(path)
+        if kind not in ("ica", "raw", "epochs", "evoked"):
+            raise ValueError(f"{path} is not a readable ICA, Raw, Epochs or Evoked file.")
+        read = mne.preprocessing.read_ica if kind == "ica" else mne.io.read_info
+        return read_provenance(read(path))
+
+
+def _encode(records: list[Record]) -> str:
+    """Write ASCII JSON on one line, without the semicolon that breaks an ICA file."""
+    return json.dumps(records).replace(";", r"\u003b")
+
+
+def _decode(text: str) -> list[Record]:
+    try:
+        records = json.loads(text)
+        newest = max((int(record["format"]) for record in records), default=FORMAT_VERSION)
+    except (ValueError, TypeError, KeyError) as error:
+        raise ValueError(f"This is not mne_nlbsp provenance, or it is damaged: {error}") from error
+    if newest > FORMAT_VERSION:
+        raise ValueError(
+            f"This provenance has format {newest}, and this version of mne_nlbsp reads up to "
+            f"{FORMAT_VERSION}. Upgrade mne_nlbsp."
+        )
+    return list(records)
+
+
+@cache
+def _versions() -> dict[str, str]:
+    packages = ("mne", "numpy", "scipy", "numba", "scikit-learn")
+    return {"mne_nlbsp": __version__} | {package: version(package) for package in packages}
