@@ -1,0 +1,137 @@
+"""The ``mne-nlbsp`` command: arguments in, files out.
+
+Only the standard library is imported until a subcommand runs, so that ``--help`` is quick.
+"""
+
+import argparse
+import signal
+import sys
+import tempfile
+import warnings
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from . import __version__
+
+_ARTEFACTS = ("eog", "ecg", "muscle")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command and return its exit status."""
+    arguments = _parser().parse_args(argv)
+    # Being told to stop unwinds like Ctrl-C, which clears half-written files away.
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: _say("warning", message)
+            findings, files = arguments.run(arguments)
+    except (ValueError, OSError, RuntimeError, ImportError, MemoryError) as error:
+        _say("error", str(error) or type(error).__name__)
+        return 1
+    except KeyboardInterrupt:
+        _say("error", "Interrupted.")
+        return 130
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+    print(*findings, *(f"Wrote {path}" for path in files), sep="\n")
+    return 0
+
+
+def _say(kind: str, message: object) -> None:
+    print(f"mne-nlbsp: {kind}: {' '.join(str(message).split())}", file=sys.stderr)
+
+
+def _ica(arguments: argparse.Namespace) -> tuple[Iterable[str], Iterable[Path]]:
+    from .neuro.ica_job import run_ica
+
+    ica, files = run_ica(
+        arguments.recording,
+        arguments.out,
+        n_components=arguments.n_components,
+        highpass=arguments.highpass,
+        remove=[item for word in arguments.remove for item in word],
+        bads=arguments.bads,
+        montage=arguments.montage,
+        n_jobs=arguments.jobs,
+        overwrite=arguments.overwrite,
+    )
+    findings = [
+        f"{ica.n_components_} components from {len(ica.ch_names)} channels; mutual information "
+        f"reduced by {ica.mi_reduction_:.2f} nats per sample."
+    ]
+    if arguments.remove:
+        findings.append(f"Removed components: {', '.join(map(str, ica.exclude)) or 'none'}.")
+    return findings, files
+
+
+def _demo(arguments: argparse.Namespace) -> tuple[Iterable[str], Iterable[Path]]:
+    from .demo import run_demo
+
+    out = arguments.out or Path(tempfile.mkdtemp(prefix="mne-nlbsp-demo-"))
+    return run_demo(out, arguments.overwrite)
+
+
+def _count_or_share(text: str) -> float:
+    try:
+        return int(text) if text.isdigit() else float(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is neither a count nor a share") from None
+
+
+def _components(text: str) -> list[int | str]:
+    """Read a word such as ``3``, ``ICA003``, ``eog`` or ``0,3,eog``."""
+    items = [item.removeprefix("ica") for item in text.lower().replace(",", " ").split()]
+    for item in items:
+        if not item.isdecimal() and item not in _ARTEFACTS:
+            raise argparse.ArgumentTypeError(
+                f"{item!r} is neither a component number nor one of {', '.join(_ARTEFACTS)}"
+            )
+    return [int(item) if item.isdecimal() else item for item in items]
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="mne-nlbsp",
+        description="Undo unknown mixing, filtering and distortion, with no training data.",
+    )
+    parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
+    commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
+
+    ica = commands.add_parser(
+        "ica",
+        help="decompose an EEG or MEG recording, and remove artefacts",
+        description="Fit spline ICA on a high-passed copy of a recording. Write the ICA, its "
+        "provenance and a report, and with --remove the cleaned recording.",
+    )
+    ica.set_defaults(run=_ica)
+    ica.add_argument("recording", type=Path, metavar="RECORDING", help="any file that MNE reads")
+    ica.add_argument("--out", type=Path, required=True, metavar="DIR", help="the output folder")
+    ica.add_argument(
+        "--remove",
+        type=_components,
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="WHAT",
+        help=f"component numbers, or any of {', '.join(_ARTEFACTS)}",
+    )
+    ica.add_argument(
+        "--n-components",
+        type=_count_or_share,
+        metavar="N",
+        help="a count, or a share of the variance such as 0.99 (default: the rank)",
+    )
+    ica.add_argument(
+        "--highpass", type=float, default=1.0, metavar="HZ", help="for the fit only (default: 1)"
+    )
+    ica.add_argument("--bads", nargs="+", default=[], metavar="NAME", help="channels to leave out")
+    ica.add_argument("--montage", help="a standard montage's name, or a file of positions")
+    ica.add_argument("--jobs", type=int, metavar="N", help="threads (default: all cores)")
+
+    demo = commands.add_parser("demo", help="run on simulated data and write a report")
+    demo.set_defaults(run=_demo)
+    demo.add_argument("--out", type=Path, metavar="DIR", help="default: a new temporary folder")
+
+    for command in (ica, demo):
+        command.add_argument("--overwrite", action="store_true", help="replace existing outputs")
+    return parser

@@ -1,0 +1,1 @@
+"""Adapters for MNE objects: picks, bad spans, units and annotations."""

@@ -1,0 +1,113 @@
+"""What the ICA report says, gathered from a fit."""
+
+import mne
+import numpy as np
+
+from .. import provenance, viz
+from ..core.arrays import Floats, Integers
+from ..viz.report import Report
+from .ica import SplineICA
+from .samples import Recording, match_channels, read_good_samples
+
+_COMPONENTS_PER_FIGURE = 8
+_TRACE_SECONDS = 10.0
+_OVERLAID_CHANNELS = 4
+
+
+def build_ica_report(ica: SplineICA, fitted_on: Recording, title: str) -> Report:
+    """Summarise the fit, then show every component, and the effect of removing some."""
+    records = provenance.read_provenance(ica)
+    convergence, sfreq = records[-1]["convergence"], ica.info["sfreq"]
+    ending = "Converged" if convergence["converged"] else "Did not converge"
+    report = Report(f"Spline ICA of {title}")
+    report.add_facts(
+        "Summary",
+        {
+            "Components": f"{ica.n_components_} from {len(ica.ch_names)} channels "
+            f"of rank {ica.rank_}",
+            "Samples": f"{ica.n_samples_:,} at {sfreq:g} Hz, of which {ica.n_outliers_:,} "
+            "were left out as outliers",
+            "Mutual information reduction": f"{ica.mi_reduction_:.2f} nats per sample "
+            f"({ica.mi_reduction_ * sfreq / np.log(2) / 1000:.2f} kbit/s)",
+            "Solver": f"{ending} after {ica.n_iter_} steps: {convergence['reason']}",
+            "Components close to Gaussian": _listed(ica.gaussian_),
+            "Components removed": _listed(ica.exclude),
+        },
+        warnings=[message for record in records for message in record["warnings"]],
+    )
+
+    sources, densities = ica.source_densities(fitted_on)
+    maps = ica.get_components()
+    share = np.sum(maps**2, axis=0) / ica.pca_explained_variance_.sum()
+    n_shown = min(int(_TRACE_SECONDS * sfreq), sources.shape[1])
+    if ica.exclude:
+        _add_overlay(report, ica, fitted_on, sources, n_shown)
+
+    layout, placed = _layout(ica.info)
+    for first in range(0, ica.n_components_, _COMPONENTS_PER_FIGURE):
+        rows = range(first, min(first + _COMPONENTS_PER_FIGURE, ica.n_components_))
+        figure = viz.plot_component_rows(
+            [_label(ica, i, share[i], ica.ch_names[np.abs(maps[:, i]).argmax()]) for i in rows],
+            [i in ica.exclude for i in rows],
+            maps[placed][:, rows].T,
+            layout,
+            sources[rows],
+            sfreq,
+            n_shown,
+            densities.grid[rows],
+            densities.pdf[rows],
+        )
+        report.add_figure(f"Components {rows[0]} to {rows[-1]}", figure)
+    return report
+
+
+def _listed(components: list[int]) -> str:
+    return ", ".join(map(str, components)) or "none"
+
+
+def _label(ica: SplineICA, component: int, share: float, strongest: str) -> str:
+    lines = [f"ICA{component:03d}", f"{100 * share:.1f} % of variance", f"largest at {strongest}"]
+    if component in ica.exclude:
+        kinds = [
+            kind for kind in ("eog", "ecg", "muscle") if component in ica.labels_.get(kind, ())
+        ]
+        lines.append(" ".join(["removed", *(f"({kind})" for kind in kinds)]))
+    return "\n".join(lines)
+
+
+def _layout(info: mne.Info) -> tuple[mne.Info | None, Integers]:
+    """Return channels of one type that a scalp map can show, or None and all channels.
+
+    EEG with no positions but standard names is drawn at the standard positions.
+    """
+    types = np.array(info.get_channel_types())
+    for kind in ("eeg", "mag", "grad"):
+        picks = np.flatnonzero(types == kind)
+        located = picks[[bool(np.nan_to_num(info["chs"][i]["loc"][:3]).any()) for i in picks]]
+        if len(located) >= 4:
+            return mne.pick_info(info, located), located
+
+    standard = mne.channels.make_standard_montage("colin27_1005")
+    spelling = {name.lower(): name for name in standard.ch_names}
+    cleaned = [name.lower().removeprefix("eeg").strip(" .") for name in info["ch_names"]]
+    named = {spelling[name]: i for i, name in enumerate(cleaned) if name in spelling}
+    if len(named) >= max(4, len(types) / 2):
+        layout = mne.create_info(list(named), info["sfreq"], "eeg").set_montage(standard)
+        return layout, np.array(list(named.values()))
+    return None, np.arange(len(types))
+
+
+def _add_overlay(
+    report: Report, ica: SplineICA, inst: Recording, sources: Floats, n_shown: int
+) -> None:
+    """Show the channels that change most, around the largest thing that was removed."""
+    maps = ica.get_components()[:, ica.exclude]
+    peak = int(np.abs(sources[ica.exclude]).max(axis=0).argmax())
+    first = int(np.clip(peak - n_shown // 2, 0, sources.shape[1] - n_shown))
+    span = slice(first, first + n_shown)
+    channels = np.argsort(-np.sum(maps**2, axis=1))[:_OVERLAID_CHANNELS]
+    names = [ica.ch_names[i] for i in channels]
+    before = read_good_samples(inst, match_channels(inst.info, names))[:, span]
+    removed = (maps * ica.pre_whitener_)[channels] @ sources[ica.exclude, span]
+    times = np.arange(span.start, span.stop) / ica.info["sfreq"]
+    report.add_figure("Before and after", viz.plot_overlay(times, before, before - removed, names))

@@ -1,0 +1,97 @@
+"""Recordings as the commands read, prepare and write them."""
+
+import re
+from pathlib import Path
+
+import mne
+import numpy as np
+
+from .. import provenance
+from . import mne_private
+from .clipping import annotate_clipping
+from .ica_input import clipping_message
+from .samples import Recording, read_good_samples
+
+_FIF = (".fif", ".fif.gz")
+
+
+def read_recording(path: Path) -> Recording:
+    """Load continuous or epoched data in any format that MNE reads."""
+    if not path.exists():
+        raise FileNotFoundError(f"{path} does not exist.")
+    try:
+        if path.name.lower().endswith(_FIF) and mne.what(path) == "epochs":
+            return mne.read_epochs(path, proj=False)
+        try:
+            return mne.io.read_raw(path, preload=True)
+        except TypeError:  # how MNE says that an EEGLAB file holds trials
+            if path.suffix.lower() != ".set":
+                raise
+            return mne.read_epochs_eeglab(path)
+    except Exception as error:  # the readers raise all kinds on a damaged file
+        raise ValueError(f"Cannot read {path} as a recording: {error}") from error
+
+
+def output_stem(path: Path) -> str:
+    """Return a file's name without extension and without MNE's suffix for its kind."""
+    stem = Path(path.resolve().name.removesuffix(".gz")).stem
+    return re.sub(r"(?<=.)[-_](raw|epo)$", "", stem)
+
+
+def cleaned_name(stem: str, inst: Recording) -> str:
+    """Return the file name that MNE expects for cleaned data of this kind."""
+    return f"{stem}_clean_{'raw' if isinstance(inst, mne.io.BaseRaw) else 'epo'}.fif"
+
+
+def describe_channels(inst: Recording, bads: list[str], montage: str | None) -> None:
+    """Mark more channels as bad, and set positions from a standard montage or a file."""
+    if unknown := [name for name in bads if name not in inst.ch_names]:
+        raise ValueError(
+            f"There is no channel {', '.join(unknown)}. The channels are "
+            f"{', '.join(inst.ch_names)}."
+        )
+    inst.info["bads"] = list(dict.fromkeys(inst.info["bads"] + bads))
+    if montage is not None:
+        is_file = Path(montage).is_file()
+        positions = mne.channels.read_custom_montage(montage) if is_file else montage
+        inst.set_montage(positions, match_case=False, on_missing="warn")
+
+
+def mark_clipping(inst: Recording) -> list[str]:
+    """Annotate a Raw's clipped spans, before a filter blurs them. Return what to tell users."""
+    if not isinstance(inst, mne.io.BaseRaw) or not (spans := annotate_clipping(inst)):
+        return []
+    before = mne_private.bad_samples(inst).mean()
+    shift = inst.first_time if spans.orig_time is None else 0.0  # as a Raw keeps its own
+    inst.annotations.append(spans.onset + shift, spans.duration, spans.description, spans.ch_names)
+    channels = sorted({name for names in spans.ch_names for name in names})
+    return [clipping_message(channels, float(mne_private.bad_samples(inst).mean() - before))]
+
+
+def highpassed_copy(inst: Recording, frequency: float, messages: list[str]) -> Recording:
+    """Return a copy to fit on, filtered unless it already is, with nothing in its BAD spans."""
+    if not 0 <= frequency < inst.info["sfreq"] / 2:
+        raise ValueError(
+            f"The high-pass must be from 0 to under {inst.info['sfreq'] / 2:g} Hz, half the "
+            f"sampling rate, and it is {frequency:g}."
+        )
+    picks = mne_private.data_picks(inst.info, None)
+    digest = provenance.digest(read_good_samples(inst, picks))  # finds NaN before it spreads
+    copy = inst.copy()
+    filtering = frequency > inst.info["highpass"]
+    if isinstance(copy, mne.io.BaseRaw):
+        if filtering:
+            # Each good span is filtered alone. MNE warns about every short one.
+            copy.filter(frequency, None, skip_by_annotation=("edge", "bad"), verbose="error")
+        mne_private.loaded_data(copy)[:, mne_private.bad_samples(copy)] = 0
+    elif filtering:
+        copy.filter(frequency, None, method="iir")  # epochs are shorter than such a FIR filter
+    record = provenance.new_record(
+        "copy_for_fit",
+        {"highpass": frequency if filtering else None},
+        np.array(inst.ch_names)[picks].tolist(),
+        digest,
+        warnings=messages,
+    )
+    provenance.append(copy, [record])
+    return copy
