@@ -1,0 +1,203 @@
+"""Time and score SplineICA beside FastICA, Infomax, Picard and AMICA.
+
+Run ``python -m benchmarks.ica`` for everything, or name some of the parts.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import warnings
+from functools import partial
+
+import jamica
+import mne
+import numpy as np
+import pandas as pd
+from sklearn.decomposition import FastICA
+
+import mne_nlbsp as nl
+from mne_nlbsp.core import SplineInfomax
+from mne_nlbsp.datasets import separation_snr, simulate_eeg, simulate_mixture
+
+from . import ica_scores
+from .common import RESULTS, peak_bytes, real_data, show, timed
+
+RANKS = {"eeglab_data.set": 32, "S088R10.edf": 64, "rest30.edf": 29}
+PEERS = ("fastica", "infomax", "picard")
+
+
+def fit(method, raw, rank):
+    """Fit with default options. Only the peers are told the rank."""
+    if method == "spline":
+        return nl.SplineICA().fit(raw)
+    return mne.preprocessing.ICA(rank, method=method, rng=0).fit(raw)
+
+
+def recordings():
+    """Yield the name, the high-passed data and the true rank of each recording."""
+    for name, rank in RANKS.items():
+        raw = mne.io.read_raw(real_data() / "eeg" / name, preload=True)
+        yield name, raw.pick("eeg").filter(1, None), rank
+
+
+def amica(name, fold, train, rank):
+    """Return AMICA's matrix and seconds. Its fits take minutes, so results/ keeps them."""
+    kept = RESULTS / f"amica-{jamica.__version__}-{name}-{fold}.npz"
+    if not kept.exists():
+        data = train.get_data() / train.get_data().std()
+        run = partial(jamica.amica, data, rank, whiten=True, random_state=0, max_iter=1000)
+        seconds, (sphering, rotation, _) = timed(run)
+        RESULTS.mkdir(exist_ok=True)
+        np.savez(kept, matrix=rotation @ sphering, seconds=seconds)
+    with np.load(kept) as saved:
+        return saved["matrix"], float(saved["seconds"])
+
+
+def quality(folds=(3,)):
+    """Score each method on held-out blocks, and count near-dipolar components."""
+    gains, dipolar = {}, {}
+    for name, raw, rank in recordings():
+        for fold in folds:
+            train, test = ica_scores.split_blocks(raw, fold)
+            found = {m: ica_scores.unmixing(fit(m, train, rank)) for m in (*PEERS, "spline")}
+            found["amica"], seconds = amica(name, fold, train, rank)
+            score = pd.Series({m: ica_scores.mi_reduction(w, test) for m, w in found.items()})
+            gain = (score - score["picard"]).drop("picard")
+            gains[name, fold] = {**gain, "ratio": gain.spline / gain.amica, "amica, s": seconds}
+            if fold == 3:
+                dipolar[name] = {m: ica_scores.dipolar_share(w, raw.info) for m, w in found.items()}
+    table = pd.DataFrame(gains).T.rename_axis(["recording", "held-out block"])
+    show(f"ica-gain-{len(folds)}", "Held-out gain on Picard, nats per sample", table)
+    print(
+        f"Spline over AMICA: mean of ratios {table.ratio.mean():.2f}, ratio of means "
+        f"{table.spline.mean() / table.amica.mean():.2f}, lowest {table.ratio.min():.2f}"
+    )
+    if dipolar:
+        show("ica-dipolar", "Share of near-dipolar components", pd.DataFrame(dipolar).T)
+
+
+def race(raw, rank, repeats):
+    """Time every method on one recording, and return the seconds with our lead."""
+    row = {m: timed(partial(fit, m, raw, rank), repeats)[0] for m in PEERS}
+    row["spline"] = timed(partial(fit, "spline", raw, rank), 2 * repeats + 1)[0]
+    return row | {
+        "lead on fastest": min(row[m] for m in PEERS) / row["spline"],
+        "lead on picard": row["picard"] / row["spline"],
+    }
+
+
+def speed():
+    """Time `fit` on the whole of each recording."""
+    table = pd.DataFrame({name: race(raw, rank, 3) for name, raw, rank in recordings()}).T
+    table.loc["geometric mean"] = np.exp(np.log(table).mean())
+    show("ica-speed", "Seconds to fit", table)
+
+
+def simulated_raw(n_channels, n_samples):
+    """Return a random mixture as a Raw, and the start of its sources."""
+    mixture, sources = simulate_mixture(n_channels, n_samples)
+    raw = mne.io.RawArray(mixture.T, mne.create_info(n_channels, 1000.0, "eeg"))
+    return raw, sources[:100_000].copy()
+
+
+def large():
+    """Time and score every method on 128 channels x 1,000,000 samples."""
+    raw, sources = simulated_raw(128, 1_000_000)
+    rows = {}
+    for method in ("spline", *PEERS):
+        seconds, ica = timed(partial(fit, method, raw, 128))
+        found = ica_scores.unmixing(ica) @ raw.get_data(stop=len(sources))
+        rows[method] = {"seconds": seconds, "mean dB": separation_snr(found.T, sources).mean()}
+        print(method, rows[method], flush=True)
+    table = pd.DataFrame(rows).T
+    table["lead"] = table.seconds / table.seconds["spline"]
+    show("ica-large", "128 channels x 1,000,000 samples", table)
+
+
+def growth():
+    """Measure time and peak memory at a size and at ten times its samples."""
+    rows = {}
+    for n_samples in (100_000, 1_000_000):
+        inputs = {
+            "mixture, 128": simulated_raw(128, n_samples)[0],
+            "EEG, 64": simulate_eeg(n_samples / 128, "biosemi64")[0].filter(1, None),
+        }
+        for name, raw in inputs.items():
+            array = raw.get_data().T
+            for interface, call in {
+                "MNE": partial(nl.SplineICA().fit, raw),
+                "array": partial(SplineInfomax().fit, array),
+            }.items():
+                rows[name, interface, n_samples] = {
+                    "seconds": timed(call, 3)[0],
+                    "peak / input": peak_bytes(call) / array.nbytes,
+                }
+    show("ica-growth", "Growth and memory", pd.DataFrame(rows).T.sort_index())
+
+
+def arrays():
+    """Time and score the array estimator beside scikit-learn's FastICA."""
+    rows = {}
+    for shape in ((2, 1000), (8, 10_000), (32, 50_000), (64, 300_000)):
+        mixture, sources = simulate_mixture(*shape, seed=1)
+        for name, model in (("spline", SplineInfomax()), ("fastica", FastICA(random_state=0))):
+            rows.setdefault(shape, {})[f"{name}, s"] = timed(partial(model.fit, mixture), 3)[0]
+            rows[shape][f"{name}, dB"] = separation_snr(model.transform(mixture), sources).mean()
+    show("ica-arrays", "Arrays", pd.DataFrame(rows).T.rename_axis(["channels", "samples"]))
+
+
+def command():
+    """Time whole processes: start-up, compiling with an empty cache, and a report."""
+    tiny_fit = (
+        "from mne_nlbsp.core import SplineInfomax as S; import numpy as np;"
+        "x = np.random.default_rng(0).laplace(size=(1000, 2));"
+        "S().fit(x); S(solver='published').fit(x)"
+    )
+    with tempfile.TemporaryDirectory() as folder:
+
+        def run(*arguments):
+            environment = os.environ | {"NUMBA_CACHE_DIR": folder}
+            call = [sys.executable, *map(str, arguments)]
+            return timed(
+                partial(subprocess.run, call, env=environment, check=True, capture_output=True)
+            )[0]
+
+        seconds = {"--help": run("-m", "mne_nlbsp", "--help")}
+        seconds["compiling"] = run("-c", tiny_fit) - run("-c", tiny_fit)
+        for name in RANKS:
+            path = real_data() / "eeg" / name
+            seconds[f"ica {name}"] = run("-m", "mne_nlbsp", "ica", path, "--out", folder)
+    show("ica-command", "Whole processes", pd.DataFrame({"seconds": seconds}))
+
+
+PARTS = {
+    "quality": quality,
+    "speed": speed,
+    "arrays": arrays,
+    "command": command,
+    "growth": growth,
+    "large": large,
+    "folds": partial(quality, folds=range(4)),
+}
+
+
+def main():
+    """Run the parts named on the command line."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}")
+    parts = parser.parse_args().parts or [part for part in PARTS if part != "folds"]
+    if unknown := set(parts) - set(PARTS):
+        parser.error(f"unknown part {unknown.pop()}")
+    mne.set_log_level("error")
+    warnings.simplefilter("ignore")  # the peers often stop at their limit of iterations
+    warm_up = simulate_eeg(20)[0]
+    for method in ("spline", *PEERS):
+        fit(method, warm_up, 32)
+    for part in parts:
+        PARTS[part]()
+
+
+if __name__ == "__main__":
+    main()
