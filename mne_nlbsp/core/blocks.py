@@ -50,12 +50,14 @@ class Blocks:
         samples = np.empty((n_blocks, _BLOCK), np.int64)
 
         def fill(start: int) -> None:
-            centred = signals[:, start : start + _STRETCH] - mean[:, None]
-            kept = keep[start : start + _STRETCH]
-            centred[:, ~kept] = 0
+            stretch, kept = signals[:, start : start + _STRETCH], keep[start : start + _STRETCH]
             count = -(-len(kept) // _BLOCK)
             white = np.zeros((len(sphering), count * _BLOCK), np.float32)
-            white[:, : len(kept)] = sphering @ centred
+            for first in range(0, len(kept), 2 * _BLOCK):
+                piece = slice(first, min(first + 2 * _BLOCK, len(kept)))
+                centred = stretch[:, piece] - mean[:, None]
+                centred[:, ~kept[piece]] = 0
+                white[:, piece] = sphering @ centred
             here = slice(start // _BLOCK, start // _BLOCK + count)
             values[here] = white.reshape(-1, _BLOCK, count).transpose(2, 0, 1)
             samples[here] = start + np.arange(count * _BLOCK).reshape(_BLOCK, count).T

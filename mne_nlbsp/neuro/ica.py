@@ -307,8 +307,8 @@ class SplineICA(ICA):
     def _removed(self, include: Any, exclude: Any) -> list[int]:
         """Return the components that MNE's ``apply`` zeroes, refusing unknown ones."""
         every = set(range(self._results()["n_components"]))
-        kept = set(() if include is None else include)
-        dropped = set(self.exclude) | set(() if exclude is None else exclude)
+        kept = set(np.ravel([] if include is None else include).tolist())  # MNE nests them
+        dropped = set(self.exclude) | set(np.ravel([] if exclude is None else exclude).tolist())
         if unknown := (kept | dropped) - every:
             raise ValueError(
                 f"There is no component {', '.join(sorted(map(str, unknown)))}: the components "
