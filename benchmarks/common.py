@@ -1,9 +1,11 @@
 """What all benchmarks share: the real data, the clock, and the tables."""
 
 import os
+import signal
 import time
 import tracemalloc
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -27,6 +29,21 @@ def timed(function: Callable[[], object], repeats: int = 1) -> tuple[float, obje
         result = function()
         seconds.append(time.perf_counter() - start)
     return float(np.median(seconds)), result
+
+
+@contextmanager
+def time_limit(seconds: int) -> Iterator[None]:
+    """Raise TimeoutError in a block that takes longer."""
+
+    def expire(*_: object) -> None:
+        raise TimeoutError
+
+    signal.signal(signal.SIGALRM, expire)
+    signal.alarm(seconds)
+    try:
+        yield
+    finally:
+        signal.alarm(0)
 
 
 def peak_bytes(function: Callable[[], object]) -> int:

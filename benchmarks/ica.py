@@ -22,10 +22,11 @@ from mne_nlbsp.core import SplineInfomax
 from mne_nlbsp.datasets import separation_snr, simulate_eeg, simulate_mixture
 
 from . import ica_scores
-from .common import RESULTS, peak_bytes, real_data, show, timed
+from .common import RESULTS, peak_bytes, real_data, show, time_limit, timed
 
 RANKS = {"eeglab_data.set": 32, "S088R10.edf": 64, "rest30.edf": 29}
 PEERS = ("fastica", "infomax", "picard")
+PATIENCE = 150  # seconds for one large fit
 
 
 def fit(method, raw, rank):
@@ -107,13 +108,17 @@ def large():
     raw, sources = simulated_raw(128, 1_000_000)
     rows = {}
     for method in ("spline", *PEERS):
-        seconds, ica = timed(partial(fit, method, raw, 128))
+        try:
+            with time_limit(PATIENCE):
+                seconds, ica = timed(partial(fit, method, raw, 128))
+        except TimeoutError:
+            rows[method] = {"seconds": PATIENCE}
+            continue
         found = ica_scores.unmixing(ica) @ raw.get_data(stop=len(sources))
         rows[method] = {"seconds": seconds, "mean dB": separation_snr(found.T, sources).mean()}
-        print(method, rows[method], flush=True)
     table = pd.DataFrame(rows).T
     table["lead"] = table.seconds / table.seconds["spline"]
-    show("ica-large", "128 channels x 1,000,000 samples", table)
+    show("ica-large", f"128 channels x 1,000,000 samples (stopped at {PATIENCE} s)", table)
 
 
 def growth():
