@@ -1,0 +1,145 @@
+"""SplineICA does what any mne.preprocessing.ICA does."""
+
+import mne
+import numpy as np
+import pytest
+from matplotlib.figure import Figure
+from mne_icalabel import label_components
+from numpy.testing import assert_allclose, assert_array_equal
+
+import mne_nlbsp as nl
+from benchmarks import ica_scores
+from mne_nlbsp.datasets import separation_snr
+
+
+def component_of(ica, raw, course):
+    course = mne.filter.filter_data(course, raw.info["sfreq"], 1, None)
+    return np.abs(np.corrcoef(course, ica.get_sources(raw).get_data())[0, 1:]).argmax()
+
+
+def test_removing_the_blink_removes_it(ica, raw, simulated):
+    assert isinstance(ica, mne.preprocessing.ICA)
+    blinks = mne.filter.filter_data(simulated[1]["blinks"], 128, 1, None)
+    ica.exclude = ica.find_bads_eog(raw, ch_name="Fp1", measure="correlation", threshold=0.8)[0]
+    assert ica.exclude == [component_of(ica, raw, simulated[1]["blinks"])]
+    assert abs(np.corrcoef(blinks, raw.get_data("Fp1"))[0, 1]) > 0.8
+    assert ica.apply(raw) is raw
+    assert abs(np.corrcoef(blinks, raw.get_data("Fp1"))[0, 1]) < 0.15
+
+
+def test_other_detectors(ica, raw, simulated):
+    ecg = mne.io.RawArray(simulated[1]["heartbeat"][None], mne.create_info(["ECG"], 128.0, "ecg"))
+    raw.add_channels([ecg], force_update_info=True)
+    scores = ica.find_bads_ecg(raw, method="correlation")[1]
+    assert np.abs(scores).argmax() == component_of(ica, raw, simulated[1]["heartbeat"])
+    scores = ica.find_bads_muscle(raw)[1]
+    assert scores[component_of(ica, raw, simulated[1]["muscle"])] > np.median(scores)
+
+
+def test_components_come_in_order_of_variance(ica, raw):
+    assert np.all(np.diff(np.sum(ica.get_components() ** 2, axis=0)) < 0)
+    assert ica.get_explained_variance_ratio(raw)["eeg"] == pytest.approx(1)
+
+
+@pytest.mark.parametrize(
+    "plot",
+    [
+        lambda ica, raw: ica.plot_components([0, 1]),
+        lambda ica, raw: ica.plot_sources(raw),
+        lambda ica, raw: ica.plot_properties(raw, 0)[0],
+        lambda ica, raw: ica.plot_overlay(raw, exclude=[0]),
+        lambda ica, raw: ica.plot_scores(ica.score_sources(raw, "Fp1")),
+        lambda ica, raw: ica.plot_densities(raw, [0, 3]),
+        lambda ica, raw: ica.plot_densities(mne.make_fixed_length_epochs(raw), 2, log=False),
+    ],
+)
+def test_plots(ica, raw, plot):
+    figure = plot(ica, raw)
+    assert isinstance(figure, Figure)
+    assert any(axes.has_data() for axes in figure.axes)
+
+
+def test_densities_belong_to_their_components_also_after_reading(ica, raw, tmp_path):
+    ica.save(tmp_path / "a_ica.fif")
+    for model in (ica, nl.read_ica(tmp_path / "a_ica.fif")):
+        sources, densities = model.source_densities(raw)
+        levels = np.sort(densities.cdf(sources.T), axis=0)
+        assert np.abs(levels - np.linspace(0, 1, len(levels))[:, None]).max() < 0.1
+
+
+@pytest.mark.parametrize("read", [nl.read_ica, mne.preprocessing.read_ica])
+def test_save_and_read(ica, raw, tmp_path, read):
+    ica.exclude = [1]
+    ica.save(tmp_path / "a_ica.fif")
+    again = read(tmp_path / "a_ica.fif")
+    assert_allclose(again.apply(raw.copy()).get_data(), ica.apply(raw).get_data(), atol=1e-10)
+    assert nl.read_provenance(again) == nl.read_provenance(ica)
+
+
+def test_mne_report(ica, raw):
+    report = mne.Report()
+    report.add_ica(ica, "Spline", inst=None, picks=[0])
+    assert "spline" in "".join(report.html)
+
+
+def test_iclabel_finds_the_eyes(real_data):
+    raw = mne.io.read_raw(real_data / "eeg" / "eeglab_data.set", preload=True)
+    raw.set_montage(mne.channels.read_custom_montage(real_data / "eeg" / "eeglab_chan32.locs"))
+    raw.filter(1, None).set_eeg_reference()
+    ica = nl.SplineICA().fit(raw)
+    with pytest.warns(RuntimeWarning):  # it was trained on extended Infomax, up to 100 Hz
+        labels = label_components(raw, ica, "iclabel")["labels"]
+    assert labels[np.abs(ica.score_sources(raw, "FPz")).argmax()] == "eye blink"
+    assert labels.count("brain") >= 10
+
+
+def test_epochs(ica, raw):
+    epochs = mne.make_fixed_length_epochs(raw, 2.0)
+    fitted = nl.SplineICA().fit(epochs)
+    assert fitted.current_fit == "epochs"
+    assert not epochs.preload
+    assert_allclose(fitted.unmixing_matrix_, ica.unmixing_matrix_)
+    cleaned = fitted.apply(epochs.load_data().copy(), exclude=[0])
+    assert_allclose(np.hstack(cleaned.get_data()), ica.apply(raw, exclude=[0]).get_data())
+    evoked = fitted.apply(epochs.average(), exclude=[0])
+    assert_allclose(evoked.data, cleaned.average().data, atol=1e-15)
+
+
+def test_picks_decim_start_stop_and_reject(raw):
+    raw.info["bads"] = ["Fp1"]
+    assert nl.SplineICA(5).fit(raw).ch_names == raw.ch_names[1:]
+    assert nl.SplineICA().fit(raw, decim=2, start=10.0, stop=50.0).n_samples_ == 20 * 128
+    raw[2, 300] = 1
+    ica = nl.SplineICA().fit(raw, picks=[1, 2, 3, 4], reject={"eeg": 0.1})
+    assert (ica.n_components_, ica.drop_inds_) == (4, [(256, 512)])
+
+
+def test_noise_covariance(raw):
+    raw.set_eeg_reference(projection=True).apply_proj()
+    noise = mne.make_ad_hoc_cov(raw.info)
+    plain, whitened = (nl.SplineICA(noise_cov=cov).fit(raw) for cov in (None, noise))
+    assert whitened.pre_whitener_.shape == (16, 16)
+    sources = (ica.get_sources(raw).get_data().T for ica in (plain, whitened))
+    assert np.median(separation_snr(*sources)) > 25
+    assert_allclose(whitened.apply(raw.copy()).get_data(), raw.get_data(), atol=1e-15)
+
+
+def test_a_second_fit_forgets_the_first(ica, raw):
+    ica.exclude = [15]
+    ica.fit(raw, picks=range(8))
+    assert (ica.exclude, ica.n_components_, len(nl.read_provenance(ica))) == ([], 8, 1)
+
+
+def test_unknown_components_change_nothing(ica, raw):
+    before = raw.get_data()
+    with pytest.raises(ValueError, match="no component 16"):
+        ica.apply(raw, exclude=[0, 16])
+    assert_array_equal(raw.get_data(), before)
+
+
+def test_held_out_eeg_is_better_separated_than_by_infomax(real_data):
+    raw = mne.io.read_raw(real_data / "eeg" / "eeglab_data.set", preload=True).filter(1, None)
+    train, test = ica_scores.split_blocks(raw, 3)
+    models = nl.SplineICA(), mne.preprocessing.ICA(32, method="infomax", rng=0)
+    ours, peer = (ica_scores.mi_reduction(ica_scores.unmixing(m.fit(train)), test) for m in models)
+    assert ours > peer + 0.03

@@ -1,0 +1,63 @@
+"""What the package assumes of MNE's private names."""
+
+import re
+from pathlib import Path
+
+import mne
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import mne_nlbsp
+from mne_nlbsp.neuro import mne_private
+
+
+def test_no_other_module_imports_a_private_name():
+    private = re.compile(r"from mne\S*( import .*\b|\.)_")
+    files = Path(mne_nlbsp.__file__).parent.rglob("*.py")
+    assert [path.name for path in files if private.search(path.read_text())] == ["mne_private.py"]
+
+
+def test_picks():
+    info = mne.create_info(list("abcd"), 100.0, ["eeg", "eeg", "stim", "misc"])
+    info["bads"] = ["a"]
+    assert mne_private.data_picks(info, None).tolist() == [1]
+    assert mne_private.ica_picks(info, ["a", "b"], False).tolist() == [0, 1]
+    with pytest.raises(ValueError, match="misc"):
+        mne_private.ica_picks(info, ["d"], False)
+
+
+def test_samples(raw):
+    raw.crop(2).set_annotations(mne.Annotations([1, 5], [0.5, 1], ["bad blink", "task"]))
+    assert_array_equal(np.flatnonzero(mne_private.bad_samples(raw)), np.arange(128, 192))
+    assert mne_private.sample_range(raw, 3, 2.0) == slice(3, 256)
+
+
+def test_reject_segments(raw):
+    data = raw.get_data()
+    data[0, 300] = 1
+    kept, dropped = mne_private.reject_segments(data, raw.info, {"eeg": 0.1}, None, None, 2.0)
+    assert dropped == [(256, 512)]
+    assert kept.shape[1] == raw.n_times - 256
+
+
+def test_loaded_data_is_the_objects_own(raw):
+    epochs = mne.make_fixed_length_epochs(raw, preload=True)
+    for inst in (raw, epochs, epochs.average()):
+        mne_private.loaded_data(inst)[3] = 5
+        assert np.all(inst.get_data([3]) == 5)
+
+
+def test_only_active_projectors_are_dropped(raw):
+    raw.set_eeg_reference(projection=True)
+    waiting, active = raw.info.copy(), raw.apply_proj().info
+    for info in (waiting, active):
+        mne_private.drop_operators(info)
+    assert (len(waiting["projs"]), len(active["projs"])) == (1, 0)
+
+
+def test_ica_internals(ica, raw):
+    assert_allclose(mne_private.unmix(ica, raw.get_data()), ica.get_sources(raw).get_data())
+    assert ica.get_sources(raw).ch_names[1] == "ICA001"
+    mne_private.reset_ica(ica)
+    assert not hasattr(ica, "unmixing_matrix_")
