@@ -92,7 +92,7 @@ class Blocks:
         first = self._first_of_neighbours
         first = first[:: len(first) // 16 + 1]
         before, after = self.values[first], self.values[first + 1]
-        return float(np.vdot(before, after) / max(np.vdot(before, before), 1e-30))
+        return float(np.vdot(before, after) / (np.vdot(before, before) + 1e-30))
 
     def with_differences(self) -> "Blocks":
         """Add one block per stretch that holds differences of neighbouring samples.

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.integrate import cumulative_trapezoid
 
-from . import spline
+from . import density_fit, spline
 from .arrays import Floats, Integers
 from .lookup import EDGES, N_CELLS
 
@@ -21,8 +21,7 @@ _KNOT_SPACING = 0.2  # near the median, in robust standard deviations
 _PRIOR_SAMPLES, _MAX_PRIOR_SHARE = 10.0, 0.005
 _MAX_SHARPENING = 0.4  # per refit: a density that is sharp too early traps the solver
 _IQR_OF_GAUSSIAN = 1.349
-_NEWTON_STEPS = 50
-_NEWTON_TOLERANCE = 1e-3
+_NEWTON_TOLERANCE = 0.01  # nats of the whole sample
 
 
 def _knot_position(v: Floats) -> Floats:
@@ -40,9 +39,13 @@ def _basis(v: Floats) -> Floats:
 
 _BASIS = _basis(_CENTRES)
 _BASIS_AT_ZERO = _basis(np.zeros(1))[0]
-_BASIS_SLOPE = (_basis(EDGES + 1e-4) - _basis(EDGES - 1e-4)) / 2e-4
-_BASIS_PRODUCTS = spline.to_bands(_BASIS[:, :, None] * _BASIS[:, None, :]).reshape(N_CELLS, -1)
-_ROUGHNESS = spline.roughness(_N_SPANS + 3, order=3) / _KNOT_SPACING**5
+_BASIS_SCORE = (_basis(EDGES - 1e-4) - _basis(EDGES + 1e-4)).T / 2e-4
+_FIRST = (_BASIS > 0).argmax(axis=1)
+_DESIGN = density_fit.Design(
+    _WIDTHS, _FIRST, np.take_along_axis(_BASIS, _FIRST[:, None] + np.arange(4), axis=1)
+)
+_ROUGHNESS = spline.to_bands(spline.roughness(_N_SPANS + 3, order=3) / _KNOT_SPACING**5)
+_RIDGE = spline.to_bands(1e-13 * np.eye(_N_SPANS + 3))
 _PRIOR = _WIDTHS / (1 + _CENTRES**2) ** 1.5 / 2
 _START = np.linalg.lstsq(_BASIS, np.log(0.375) - 2.5 * np.log1p(_CENTRES**2 / 4))[0]
 
@@ -116,21 +119,8 @@ class SplineDensity:
     @cached_property
     def table(self) -> Floats:
         """The loss ``-log p(v)`` as one quadratic per cell, as the kernels take it."""
-        score = -self.coefficients @ _BASIS_SLOPE.T
-        # Past the last edge the loss goes on in a straight line, which must rise.
-        score[:, :2] = np.minimum(score[:, 1:2], 1 / EDGES[0])
-        score[:, -2:] = np.maximum(score[:, -2:-1], 1 / EDGES[-1])
-        loss = cumulative_trapezoid(score, EDGES, initial=0)
-        loss -= (loss[:, N_CELLS // 2] + self.coefficients @ _BASIS_AT_ZERO)[:, None]
-
-        left = EDGES[:-1]
-        curvature = np.diff(score) / (2 * _WIDTHS)
-        slope = score[:, :-1] - 2 * curvature * left
-        table = np.zeros((len(score), N_CELLS, 4), np.float32)
-        table[..., 0] = loss[:, :-1] - (slope + curvature * left) * left
-        table[..., 1] = slope
-        table[..., 2] = curvature
-        return table.reshape(len(score), -1)
+        score = self.coefficients @ _BASIS_SCORE
+        return density_fit.tabulate(score, EDGES, -self.coefficients @ _BASIS_AT_ZERO)
 
     def refit(self, counts: Floats) -> "SplineDensity":
         """Fit anew to histograms that were counted in this density's frame."""
@@ -145,9 +135,12 @@ class SplineDensity:
         recounted = np.diff([np.interp(e, EDGES, row) for e, row in zip(edges, below, strict=True)])
 
         prior = min(_PRIOR_SAMPLES, _MAX_PRIOR_SHARE * total)
-        shares = (recounted + prior * _PRIOR) / (total + prior)
-        coefficients = _maximise_likelihood(
-            self.coefficients, shares, self.resolution.smoothing / total
+        coefficients, _ = density_fit.maximise_likelihood(
+            self.coefficients,
+            (recounted + prior * _PRIOR) / (total + prior),
+            _DESIGN,
+            self.resolution.smoothing / total * _ROUGHNESS + _RIDGE,
+            _NEWTON_TOLERANCE / total,
         )
         location, scale = self.location + median * self.scale, spread * self.scale
         return SplineDensity(location, scale, coefficients, recounted, self.resolution)
@@ -169,31 +162,3 @@ class SplineDensity:
         scale = self.scale[:, None]
         pdf = np.exp(self.coefficients @ _BASIS.T) / scale
         return DensityCurves(self.location[:, None] + scale * _CENTRES, pdf)
-
-
-def _maximise_likelihood(coefficients: Floats, shares: Floats, smoothing: float) -> Floats:
-    """Run Newton's method on the Poisson form of the likelihood, which normalises itself."""
-    observed = shares @ _BASIS
-    penalty = smoothing * _ROUGHNESS
-    penalty_bands = spline.to_bands(penalty + 1e-13 * np.eye(len(penalty)))
-
-    def evaluate(c: Floats) -> tuple[Floats, Floats]:
-        mass = np.exp(np.minimum(c @ _BASIS.T, 50.0)) * _WIDTHS
-        return mass, mass.sum(axis=1) + ((c @ penalty / 2 - observed) * c).sum(axis=1)
-
-    mass, loss = evaluate(coefficients)
-    for _ in range(_NEWTON_STEPS):
-        gradient = mass @ _BASIS - observed + coefficients @ penalty
-        hessian = (mass @ _BASIS_PRODUCTS).reshape(len(mass), -1, spline.N_BANDS) + penalty_bands
-        step = spline.solve_bands(hessian, gradient)
-        close = (step * gradient).sum(axis=1).max() < _NEWTON_TOLERANCE
-        for _ in range(30):
-            mass, new_loss = evaluate(coefficients - step)
-            worse = new_loss > loss + 1e-10
-            if not worse.any():
-                break
-            step[worse] /= 3
-        coefficients, loss = coefficients - step, new_loss
-        if close:
-            break
-    return coefficients

@@ -2,12 +2,9 @@
 
 import numpy as np
 from scipy.interpolate import BSpline
-from scipy.linalg import solveh_banded
 
 from .arrays import Floats
-
-#: Four basis functions overlap at any point, so normal equations have four diagonals.
-N_BANDS = 4
+from .density_fit import N_BANDS
 
 
 def basis(position: Floats, n_spans: int, derivative: int = 0) -> Floats:
@@ -29,10 +26,3 @@ def to_bands(matrices: Floats) -> Floats:
         diagonal = np.diagonal(matrices, -offset, axis1=-2, axis2=-1)
         bands[..., : diagonal.shape[-1], offset] = diagonal
     return bands
-
-
-def solve_bands(bands: Floats, right: Floats) -> Floats:
-    """Solve a stack of positive definite systems as one block-diagonal system."""
-    stacked = bands.reshape(-1, N_BANDS).T
-    solution = solveh_banded(stacked, right.ravel(), lower=True, check_finite=False)
-    return solution.reshape(right.shape)
