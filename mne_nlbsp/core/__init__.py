@@ -3,7 +3,18 @@
 Nothing here imports MNE, xarray or matplotlib.
 """
 
+from .curve import Curve
+from .deconvolution.estimator import MinMIDeconvolution
+from .deconvolution.filters import Filter
 from .exceptions import UnidentifiableWarning
 from .ica.estimator import SplineInfomax
+from .separation.estimator import MinMISeparation
 
-__all__ = ["SplineInfomax", "UnidentifiableWarning"]
+__all__ = [
+    "Curve",
+    "Filter",
+    "MinMIDeconvolution",
+    "MinMISeparation",
+    "SplineInfomax",
+    "UnidentifiableWarning",
+]

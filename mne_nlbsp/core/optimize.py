@@ -46,6 +46,12 @@ class Convergence:
     n_iter: int
     reason: str
 
+    @classmethod
+    def of_last_round(cls, gain: float, enough: float, n_iter: int, unit: str) -> "Convergence":
+        """Judge a fit by how much its last round still gained."""
+        reason = f"the last round gained {gain:.2g} {unit}, and under {enough:.2g} is settled"
+        return cls(bool(gain < enough), n_iter, reason)
+
 
 @dataclass
 class QuasiNewton:

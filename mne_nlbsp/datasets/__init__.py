@@ -1,6 +1,16 @@
 """Seeded simulators whose truth is known."""
 
 from .eeg import simulate_eeg
+from .nonlinear import DISTORTIONS, deconvolution_snr, simulate_post_nonlinear, simulate_wiener
 from .sources import SOURCE_KINDS, separation_snr, simulate_mixture
 
-__all__ = ["SOURCE_KINDS", "separation_snr", "simulate_eeg", "simulate_mixture"]
+__all__ = [
+    "DISTORTIONS",
+    "SOURCE_KINDS",
+    "deconvolution_snr",
+    "separation_snr",
+    "simulate_eeg",
+    "simulate_mixture",
+    "simulate_post_nonlinear",
+    "simulate_wiener",
+]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..arrays import Floats, Mask
+from ..arrays import Floats, Integers, Mask
 from ..blocks import Blocks
 from ..density import SMOOTH, DensityCurves, SplineDensity
 from ..workers import start_workers
@@ -21,6 +21,12 @@ def mi_reduction(start: Start, rotation: Floats, density: SplineDensity) -> floa
     before = channels.entropy().sum() - np.linalg.slogdet(rows)[1]
     after = density.entropy().sum() - np.linalg.slogdet(rotation)[1]
     return float(before - after)
+
+
+def conventional_order(mixing: Floats) -> tuple[Integers, Floats]:
+    """Order sources by the variance they explain, and sign them so the largest weight is positive."""
+    order = np.argsort(-np.sum(mixing**2, axis=0), kind="stable")
+    return order, np.sign(mixing[np.abs(mixing).argmax(axis=0), np.arange(len(order))])
 
 
 def looks_gaussian(density: SplineDensity) -> Mask:

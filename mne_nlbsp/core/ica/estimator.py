@@ -1,30 +1,30 @@
 """`SplineInfomax`, the scikit-learn face of spline ICA."""
 
-import warnings
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.base import ClassNamePrefixFeaturesOutMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils._param_validation import Interval, StrOptions
-from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 from tqdm.auto import tqdm
 
-from ..arrays import Floats, Mask, require_finite
+from ..arrays import Floats, Mask
 from ..density import DensityCurves
 from ..exceptions import UnidentifiableWarning
+from ..transformer import BlindTransformer
 from ..whitening import PrincipalAxes
 from ..workers import start_workers
 from . import published, tuned
-from .diagnostics import looks_gaussian, mi_reduction
+from .diagnostics import conventional_order, looks_gaussian, mi_reduction
 from .prepare import Start, prepare
 
 MAX_CHANNELS = 4096
 
 
-class SplineInfomax(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+class SplineInfomax(ClassNamePrefixFeaturesOutMixin, BlindTransformer):
     """Independent component analysis with an adaptive B-spline density for each source.
 
     Peaked, flat, skewed and bimodal sources separate with the same settings. The fit needs
@@ -120,13 +120,7 @@ class SplineInfomax(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
 
     def fit(self, X: ArrayLike, y: None = None) -> Self:
         """Learn the sources of ``X``, shape (n_samples, n_channels). ``y`` is ignored."""
-        self._validate_params()
-        signals = self._signals(X, reset=True)
-        if len(signals) > MAX_CHANNELS:
-            raise ValueError(
-                f"X has {len(signals)} columns and the limit is {MAX_CHANNELS}. Rows must be "
-                "samples and columns channels: is it transposed?"
-            )
+        signals = self._signals(X, reset=True, max_channels=MAX_CHANNELS)
         bar = tqdm(desc="Spline ICA", unit=" steps", delay=1, disable=not self.verbose)
         with start_workers(self.n_jobs) as workers, bar:
             start = prepare(signals, self._count_components, self.outlier_sd, workers)
@@ -140,42 +134,21 @@ class SplineInfomax(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
                 curves = density.curves()
             self.mi_reduction_ = mi_reduction(start, rotation, density)
             self._set_sources(start, rotation, curves, looks_gaussian(density))
-        doubts = self._doubts()
-        self.warnings_ = [str(doubt) for doubt in doubts]
-        for doubt in doubts:
-            warnings.warn(doubt, stacklevel=2)
+        self._warn(self._doubts())
         return self
 
     def transform(self, X: ArrayLike) -> Floats:
         """Return the sources of ``X``, shape (n_samples, n_components)."""
-        check_is_fitted(self)
         return (self._signals(X, reset=False).T - self.mean_) @ self.components_.T
 
     def inverse_transform(self, X: ArrayLike) -> Floats:
         """Mix sources back into channels, shape (n_samples, n_channels)."""
         check_is_fitted(self)
-        sources = check_array(X)
-        if sources.shape[1] != self.n_components_:
-            raise ValueError(
-                f"X has {sources.shape[1]} columns, but the fit has {self.n_components_} sources."
-            )
-        return sources @ self.mixing_.T + self.mean_
+        return self._sources(X, self.n_components_) @ self.mixing_.T + self.mean_
 
     @property
     def _n_features_out(self) -> int:
         return self.n_components_
-
-    def _signals(self, X: ArrayLike, reset: bool) -> Floats:
-        samples = validate_data(
-            self,
-            X,
-            reset=reset,
-            dtype=(np.float64, np.float32),
-            ensure_all_finite=False,
-            ensure_min_samples=2 if reset else 1,
-        )
-        require_finite(samples.T)
-        return samples.T
 
     def _count_components(self, pca: PrincipalAxes) -> int:
         if isinstance(self.n_components, Integral):
@@ -197,8 +170,7 @@ class SplineInfomax(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         """Store the solution with its conventional order and signs."""
         unmixing = rotation @ start.sphering
         mixing = start.white_maps @ np.linalg.inv(rotation)
-        order = np.argsort(-np.sum(mixing**2, axis=0), kind="stable")
-        sign = np.sign(mixing[np.abs(mixing).argmax(axis=0), np.arange(len(order))])
+        order, sign = conventional_order(mixing)
         self.components_ = (unmixing * sign[:, None])[order]
         self.mixing_ = (mixing * sign)[:, order]
         self.densities_ = curves.rearranged(order, sign)

@@ -13,11 +13,26 @@ _CURVATURE_SAMPLES = 50_000
 _SPIKE_SCALE = 0.2
 
 
+class PairBlocks:
+    """The Hessian's 2 x 2 blocks, one per pair of sources (Ablin, Cardoso and Gramfort 2018).
+
+    ``curvature[i, j]`` is that of adding source ``j`` to source ``i``.
+    """
+
+    def __init__(self, curvature: Floats) -> None:
+        smallest = (curvature + curvature.T - np.sqrt((curvature - curvature.T) ** 2 + 4)) / 2
+        self._curvature = curvature + np.maximum(_MIN_CURVATURE - smallest, 0)
+        self._determinant = self._curvature * self._curvature.T - 1
+
+    def solve(self, gradient: Floats) -> Floats:
+        """Apply the inverse of each block, made positive definite."""
+        return (self._curvature.T * gradient - gradient.T) / self._determinant
+
+
 class UnmixingLikelihood:
     """``sum_i E[-log p_i(y_i)] - log|det W|`` over matrices with unit rows.
 
-    A step ``E`` leads to ``(I + E) W``. The preconditioner is the Hessian's 2 x 2 blocks,
-    one per pair of sources (Ablin, Cardoso and Gramfort 2018), taken at ``unmixing``.
+    A step ``E`` leads to ``(I + E) W``. The preconditioner is taken at ``unmixing``.
 
     ``pull`` adds ``-pull * trace(W)``, a prior that each source is its own sphered
     channel.
@@ -39,10 +54,7 @@ class UnmixingLikelihood:
         self.start = (
             self._complete(unmixing, loss, moment) if few is blocks else self.evaluate(unmixing)
         )
-        curvature += pull
-        smallest = (curvature + curvature.T - np.sqrt((curvature - curvature.T) ** 2 + 4)) / 2
-        self._curvature = curvature + np.maximum(_MIN_CURVATURE - smallest, 0)
-        self._determinant = self._curvature * self._curvature.T - 1
+        self._pairs = PairBlocks(curvature + pull)
 
     def evaluate(self, point: Floats) -> tuple[float, Floats]:
         """Return the loss and its relative gradient."""
@@ -51,7 +63,7 @@ class UnmixingLikelihood:
 
     def precondition(self, gradient: Floats) -> Floats:
         """Solve each pair's block."""
-        return (self._curvature.T * gradient - gradient.T) / self._determinant
+        return self._pairs.solve(gradient)
 
     def limit(self, step: Floats) -> Floats:
         """Turn no row by more than 45 degrees, or far beyond the width of its density."""

@@ -1,0 +1,1 @@
+"""Nonlinear blind deconvolution: the inverse of a filter followed by a monotone curve."""

@@ -1,0 +1,165 @@
+"""`MinMIDeconvolution`, the scikit-learn face of nonlinear blind deconvolution."""
+
+from collections.abc import Iterator, Sequence
+from numbers import Integral
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import OneToOneFeatureMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils._param_validation import Interval
+from sklearn.utils.validation import check_is_fitted
+from tqdm.auto import tqdm
+
+from ..arrays import Floats
+from ..exceptions import UnidentifiableWarning
+from ..nonlinear import NonlinearTransformer
+from ..timeline import segment_starts
+from ..workers import start_workers
+from . import published, tuned
+from .filters import Filter
+from .system import System
+
+
+class MinMIDeconvolution(OneToOneFeatureMixin, NonlinearTransformer):
+    """Invert an unknown filter followed by an unknown monotone distortion, in each column.
+
+    The source must be white and not Gaussian. The fit needs no seed, step size or filter
+    length. Each curve rises, keeps its column's resting level and has slope one there. Each
+    filter's taps have a positive sum, its phase has no linear trend, and its output has zero
+    mean and unit variance. So a falling distortion shows as a source of opposite sign.
+
+    A signal whose loudness and spectrum keep changing, such as speech, gets its curve from
+    short frames. Its output is then the innovation, which is not white.
+
+    Parameters
+    ----------
+    solver : {"tuned", "published"}
+        "published" is Algorithm 1 of Solé-Casals and Caiafa (2012), a baseline. It takes
+        each column as one segment.
+    n_taps, n_points, interpolation, n_iter, curve_rate, linear_rate
+        For the published solver only: the filter's length, the points of the grid (None
+        evaluates at every sample), "linear" or "cubic" between them, the number of
+        iterations, and the step sizes.
+    n_jobs : int or None
+        Threads over columns; None is all cores. The result does not depend on it.
+    verbose : bool
+        Show a progress bar once a fit has taken a second.
+
+    Attributes
+    ----------
+    curves_ : list of Curve
+        Each column's ``g``.
+    filters_ : list of Filter
+        Each column's inverse filter, with its ``taps`` and their ``lags``.
+    mean_ : ndarray, shape (n_features,)
+        The linearised columns' means, which are subtracted before the filters.
+    distorted_ : ndarray of bool, shape (n_features,)
+        Where a distortion was found.
+    doubts_ : list of str
+        What each column leaves undetermined; empty where nothing is.
+    convergence_ : list of Convergence
+        Whether and why the solver stopped.
+    warnings_ : list of str
+        The warnings that the fit gave.
+    """
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        **NonlinearTransformer._parameter_constraints,
+        "n_taps": [Interval(Integral, 1, None, closed="left")],
+    }
+
+    def __init__(
+        self,
+        *,
+        solver: str = "tuned",
+        n_taps: int = 21,
+        n_points: int | None = 10,
+        interpolation: str = "linear",
+        n_iter: int = 200,
+        curve_rate: float = 0.2,
+        linear_rate: float = 0.2,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.solver = solver
+        self.n_taps = n_taps
+        self.n_points = n_points
+        self.interpolation = interpolation
+        self.n_iter = n_iter
+        self.curve_rate = curve_rate
+        self.linear_rate = linear_rate
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def fit(self, X: ArrayLike, y: None = None, lengths: Sequence[int] | None = None) -> Self:
+        """Learn each column of ``X``, shape (n_samples, n_channels). ``y`` is ignored.
+
+        ``lengths`` are those of the separate segments, such as epochs, that the rows
+        consist of.
+        """
+        signals = self._signals(X, reset=True)
+        segment_starts(lengths, signals.shape[1])
+        bar = tqdm(desc="Deconvolution", total=len(signals), delay=1, disable=not self.verbose)
+
+        def learn(signal: Floats) -> tuple[System, Filter, float]:
+            system = self._solve(signal, lengths)
+            linear = system.curve(signal)
+            mean = linear.mean()
+            linear -= mean
+            sd = _by_segment(system.filter, linear, lengths).std()
+            bar.update()
+            return system, Filter(system.filter.taps / (sd or 1), system.filter.delay), mean
+
+        with start_workers(self.n_jobs) as workers, bar:
+            systems, filters, means = zip(*workers.map(learn, list(signals)), strict=True)
+        self.curves_ = [system.curve for system in systems]
+        self.filters_, self.mean_ = list(filters), np.array(means)
+        self.doubts_ = [system.doubt for system in systems]
+        self.convergence_ = [system.convergence for system in systems]
+        self._warn(self._doubts())
+        return self
+
+    def transform(self, X: ArrayLike, lengths: Sequence[int] | None = None) -> Floats:
+        """Return the sources, in the shape of ``X``. No filter reaches across segments."""
+        columns = self.linearize(X).T
+        for row, mean, filter_ in zip(columns, self.mean_, self.filters_, strict=True):
+            row[:] = _by_segment(filter_, row - mean, lengths)
+        return columns.T
+
+    def fit_transform(
+        self, X: ArrayLike, y: None = None, lengths: Sequence[int] | None = None
+    ) -> Floats:
+        """Fit, and return the sources."""
+        return self.fit(X, y, lengths).transform(X, lengths)
+
+    def inverse_transform(self, X: ArrayLike) -> Floats:
+        """Return the observations that one segment of sources comes from."""
+        check_is_fitted(self)
+        parts = zip(self.filters_, self._sources(X, len(self.filters_)).T, self.mean_, strict=True)
+        return self._distort([filter_.inverse(source) + mean for filter_, source, mean in parts])
+
+    def _solve(self, signal: Floats, lengths: Sequence[int] | None) -> System:
+        if self.solver == "tuned":
+            return tuned.solve(signal, lengths)
+        rates = self.curve_rate, self.linear_rate
+        return published.solve(
+            signal.astype(float), self._parzen(), self.n_taps, self.n_iter, rates
+        )
+
+    def _doubts(self) -> Iterator[Warning]:
+        for doubt in dict.fromkeys(filter(None, self.doubts_)):
+            columns = [str(i) for i, own in enumerate(self.doubts_) if own == doubt]
+            yield UnidentifiableWarning(f"Column {', '.join(columns)}: the signal {doubt}.")
+        for i, ending in enumerate(self.convergence_):
+            if not ending.converged:
+                yield ConvergenceWarning(
+                    f"Column {i} did not converge: {ending.reason}. It may not be a filtered "
+                    "white source; more samples may help."
+                )
+
+
+def _by_segment(filter_: Filter, x: Floats, lengths: Sequence[int] | None) -> Floats:
+    starts = segment_starts(lengths, len(x))
+    return np.concatenate([filter_(part) for part in np.split(x, starts[1:])])

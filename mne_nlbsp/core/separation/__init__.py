@@ -1,0 +1,1 @@
+"""Post-nonlinear separation: the inverse of a mixing followed by a curve per channel."""

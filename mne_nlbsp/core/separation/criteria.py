@@ -1,0 +1,112 @@
+"""How dependent the channels are after their curves, under a Gaussian or learned densities."""
+
+import numpy as np
+
+from ..arrays import Floats
+from ..entropy import SplineEntropy
+from ..ica.likelihood import PairBlocks
+from ..timeline import Timeline
+
+_RIDGE = 1e-6  # of each variance, since an average reference leaves the covariance singular
+_MOMENT = 16  # samples
+
+
+class _Prefiltered:
+    """The fixed filter before the linear part, and its transpose."""
+
+    def __init__(self, time: Timeline, prefilter: Floats) -> None:
+        self.prefilter = prefilter
+        self._weight = time.whole(len(prefilter)).astype(np.float32)
+        self.count = int(np.count_nonzero(self._weight))
+
+    def filtered(self, x: Floats) -> Floats:
+        """Return the centred, filtered rows, with zeros where the filter spans a gap."""
+        taps, size = self.prefilter[::-1].astype(np.float32), len(self._weight)
+        d = taps[0] * x[:, :size]
+        for k in range(1, len(taps)):
+            d += taps[k] * x[:, k : k + size]
+        d -= (d @ self._weight**2 / (self._weight @ self._weight))[:, None]
+        d *= self._weight
+        return d
+
+    def _pulled_back(self, by_filtered: Floats) -> Floats:
+        taps, size = self.prefilter[::-1].astype(np.float32), len(self._weight)
+        by_filtered *= self._weight
+        by_sample = np.zeros((len(by_filtered), size + len(taps) - 1), np.float32)
+        for k, tap in enumerate(taps):
+            by_sample[:, k : k + size] += tap * by_filtered
+        return by_sample
+
+
+class GaussianCriterion(_Prefiltered):
+    """``log det(C) / 2``: the entropy of the channels if they were jointly Gaussian.
+
+    That pins the curves down as far as the channels predict each other, at the cost of two
+    matrix products and with no false optima from densities.
+    """
+
+    matrix: Floats = np.zeros((0, 0))
+
+    def __call__(self, x: Floats, matrix: Floats) -> tuple[float, Floats, Floats]:
+        """Return the loss and its gradient."""
+        d = self.filtered(x)
+        covariance = self.covariance(d)
+        inverse = np.linalg.inv(covariance)
+        self.precision = np.diag(inverse)
+        pull = (inverse + _RIDGE * np.diag(self.precision)) / self.count
+        loss = np.linalg.slogdet(covariance)[1] / 2
+        return float(loss), self._pulled_back(pull.astype(np.float32) @ d), matrix
+
+    def discount_bursts(self, x: Floats) -> None:
+        """Weigh down the moments at which many channels are louder than they usually are.
+
+        It goes only part of the way, because a curve's tails are seen mostly then.
+        """
+        d = self.filtered(x)
+        power = np.add.reduceat(d * d, np.arange(0, d.shape[1], _MOMENT), axis=1)
+        power /= np.median(power, axis=1, keepdims=True) + 1e-30
+        loudness = np.maximum(np.quantile(power, 0.8, axis=0), 1)
+        self._weight /= np.repeat(np.minimum(loudness, 1e4), _MOMENT)[: d.shape[1]] ** 0.35
+
+    def covariance(self, d: Floats) -> Floats:
+        """Return the covariance of filtered rows, summed in float64 and with its ridge."""
+        total = np.zeros((len(d), len(d)))
+        for start in range(0, d.shape[1], 2048):
+            piece = d[:, start : start + 2048].astype(np.float64)
+            total += piece @ piece.T
+        return (total + np.diag(_RIDGE * np.diag(total) + 1e-20)) / self.count
+
+    def precondition(self, gradient: Floats) -> Floats:
+        """Do nothing, since the covariance is profiled out."""
+        return gradient
+
+
+class SplineCriterion(_Prefiltered):
+    """``sum_i H(y_i) - log|det W|`` with ``y = W x``, on knots that suit ``x`` and ``matrix``."""
+
+    def __init__(
+        self, time: Timeline, prefilter: Floats, x: Floats, matrix: Floats, blur: float
+    ) -> None:
+        super().__init__(time, prefilter)
+        y = matrix.astype(np.float32) @ self.filtered(x)
+        self.matrix = matrix / np.sqrt(np.mean(y**2, axis=1, keepdims=True))
+        self.entropies = [SplineEntropy(row, self._weight, blur) for row in y]
+        self._blocks: PairBlocks | None = None
+
+    def __call__(self, x: Floats, matrix: Floats) -> tuple[float, Floats, Floats]:
+        """Return the loss and its gradients."""
+        single = matrix.astype(np.float32)
+        y = single @ self.filtered(x)
+        score = y.copy()
+        loss = sum(entropy(row) for entropy, row in zip(self.entropies, score, strict=True))
+        information = np.array([entropy.information for entropy in self.entropies])
+        self.precision = information @ matrix**2
+        self._blocks = self._blocks or PairBlocks(np.tile(information[:, None], len(y)))
+        by_matrix = (score @ y.T).astype(np.float64)
+        np.fill_diagonal(by_matrix, 0)  # the loss does not depend on the rows' lengths
+        return loss - np.linalg.slogdet(matrix)[1], self._pulled_back(single.T @ score), by_matrix
+
+    def precondition(self, gradient: Floats) -> Floats:
+        """Solve each pair of sources' block of the Hessian, as of the first call."""
+        assert self._blocks is not None
+        return self._blocks.solve(gradient)

@@ -1,0 +1,221 @@
+"""`MinMISeparation`, the scikit-learn face of post-nonlinear separation."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import astuple
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import ClassNamePrefixFeaturesOutMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils._param_validation import StrOptions
+from sklearn.utils.validation import check_is_fitted
+from tqdm.auto import tqdm
+
+from ..arrays import Floats, Integers, first_nonfinite
+from ..curve import Curve
+from ..exceptions import UnidentifiableWarning
+from ..ica.diagnostics import conventional_order
+from ..levels import Levels
+from ..nonlinear import NonlinearTransformer
+from ..optimize import Convergence
+from ..outliers import gross_spans
+from ..timeline import Timeline
+from ..workers import start_workers
+from . import published, recording, tuned
+from .evidence import Evidence
+from .result import Separation
+
+MAX_CHANNELS = 1024
+_FIT_SAMPLES = 50_000
+_FEWEST_SAMPLES = 100
+
+
+class MinMISeparation(ClassNamePrefixFeaturesOutMixin, NonlinearTransformer):
+    """Separate sources that were mixed and then bent by a monotone curve in each channel.
+
+    The fit needs no seed or step size. Each curve rises, keeps its channel's resting level and
+    has slope one there; a channel without evidence of a distortion keeps the identity. Sources
+    have zero mean and unit variance, come in order of the variance that they explain in the
+    standardised channels, and each one's largest mixing weight there is positive. So a
+    falling distortion shows in the signs of `mixing_`.
+
+    Parameters
+    ----------
+    density : {"spline", "gaussian"}
+        "spline" learns each source's density. "gaussian" is for recordings with correlated
+        channels: it finds only the curves, asks for stronger evidence, and merely whitens.
+    prefilter : array-like or None
+        Taps of a fixed filter between the curves and the matrix, used only while fitting.
+        ``[1, -2, 1]`` removes offsets and drift.
+    solver : {"tuned", "published"}
+        "published" is Algorithm 2 of Solé-Casals and Caiafa (2012), a baseline for few
+        sources. It ignores ``density`` and ``prefilter``.
+    n_points, interpolation, n_iter, curve_rate, linear_rate
+        For the published solver only, as in `MinMIDeconvolution`.
+    n_jobs : int or None
+        Threads; None is all cores. The result does not depend on it.
+    verbose : bool
+        Show a progress bar once a fit has taken a second.
+
+    Attributes
+    ----------
+    curves_ : list of Curve
+        Each channel's ``g``.
+    components_ : ndarray, shape (n_components, n_features)
+        The unmixing matrix, for linearised and centred data.
+    mixing_ : ndarray, shape (n_features, n_components)
+        Each source's weight in each linearised channel.
+    mean_ : ndarray, shape (n_features,)
+        The linearised channels' means.
+    distorted_ : ndarray of bool, shape (n_features,)
+        Where a distortion was found.
+    evidence_ : Evidence
+        What speaks for each curve; NaN for a constant channel and the published solver.
+    convergence_ : Convergence
+        Whether and why the solver stopped.
+    warnings_ : list of str
+        The warnings that the fit gave.
+    """
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        **NonlinearTransformer._parameter_constraints,
+        "density": [StrOptions({"spline", "gaussian"})],
+        "prefilter": ["array-like", None],
+    }
+
+    def __init__(
+        self,
+        *,
+        density: str = "spline",
+        prefilter: ArrayLike | None = None,
+        solver: str = "tuned",
+        n_points: int | None = 30,
+        interpolation: str = "linear",
+        n_iter: int = 200,
+        curve_rate: float = 0.2,
+        linear_rate: float = 0.2,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.density = density
+        self.prefilter = prefilter
+        self.solver = solver
+        self.n_points = n_points
+        self.interpolation = interpolation
+        self.n_iter = n_iter
+        self.curve_rate = curve_rate
+        self.linear_rate = linear_rate
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def fit(self, X: ArrayLike, y: None = None, lengths: Sequence[int] | None = None) -> Self:
+        """Learn the curves and sources of ``X``, shape (n_samples, n_channels).
+
+        ``y`` is ignored. ``lengths`` are those of the separate segments, such as epochs,
+        that the rows consist of; the prefilter does not reach across them.
+        """
+        signals = self._signals(X, reset=True, max_channels=MAX_CHANNELS)
+        keep = ~gross_spans(signals) if self.density == "gaussian" else None
+        time = Timeline.choose(signals, lengths, _FIT_SAMPLES, keep)
+        live = np.flatnonzero([Levels.exist(row[time.index]) for row in signals])
+        if not len(live):
+            raise ValueError("Every channel is constant, so there is nothing to separate.")
+        found = self._solve(signals, live, time)
+
+        self.curves_ = [Curve.identity()] * len(signals)
+        for channel, curve in zip(live, found.curves, strict=True):
+            self.curves_[channel] = curve
+        figures = np.full((4, len(signals)), np.nan)
+        if found.evidence is not None:
+            figures[:, live] = astuple(found.evidence)
+        self.evidence_, self.convergence_ = Evidence(*figures), found.convergence
+        self._set_sources(signals, live, time, found.unmixing)
+        self._warn(self._doubts(found))
+        return self
+
+    def transform(self, X: ArrayLike) -> Floats:
+        """Return the sources of ``X``, shape (n_samples, n_components)."""
+        linear = self.linearize(X)
+        linear -= self.mean_
+        return linear @ self.components_.T
+
+    def inverse_transform(self, X: ArrayLike) -> Floats:
+        """Mix and distort sources into channels, shape (n_samples, n_channels)."""
+        check_is_fitted(self)
+        return self._distort(
+            (self._sources(X, self._n_features_out) @ self.mixing_.T + self.mean_).T
+        )
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.components_)
+
+    def _solve(self, signals: Floats, live: Integers, time: Timeline) -> Separation:
+        prefilter = np.array([1] if self.prefilter is None else self.prefilter, float)
+        if prefilter.ndim != 1 or not prefilter.any() or first_nonfinite(prefilter[None]):
+            raise ValueError("prefilter must be a list of finite taps, not all of them zero.")
+        n_whole = int(time.whole(len(prefilter)).sum())
+        if len(live) == 1 or n_whole < max(_FEWEST_SAMPLES, 2 * len(live)):
+            cause = (
+                "one channel" if len(live) == 1 else f"{n_whole} samples of {len(live)} channels"
+            )
+            ending = Convergence(True, 0, f"nothing can be learned from {cause}")
+            return Separation([Curve.identity()] * len(live), np.eye(len(live)), ending)
+        if self.solver == "published":
+            rates = self.curve_rate, self.linear_rate
+            return published.solve(signals[live].astype(float), self._parzen(), self.n_iter, rates)
+        bar = tqdm(desc="Separation", unit=" steps", delay=1, disable=not self.verbose)
+        with start_workers(self.n_jobs) as workers, bar:
+            levels = workers.map(lambda i: Levels.of(signals[i][time.index]), live.tolist())
+            solver = recording if self.density == "gaussian" else tuned
+            return solver.solve(levels, time, prefilter, bar.update)
+
+    def _set_sources(
+        self, signals: Floats, live: Integers, time: Timeline, unmixing: Floats
+    ) -> None:
+        """Store a matrix for standardised channels in their units, by the conventions."""
+        linear = np.empty((len(signals), len(time.index)))
+        for curve, signal, row in zip(self.curves_, signals, linear, strict=True):
+            row[:] = curve(signal[time.index])
+        self.mean_ = linear.mean(axis=1)
+        linear -= self.mean_[:, None]
+        covariance = (linear @ linear.T)[np.ix_(live, live)] / len(time.index)
+        sd = np.sqrt(np.diag(covariance))
+        correlation = covariance / np.outer(sd, sd)
+        variance = np.sum(unmixing @ correlation * unmixing, axis=1, keepdims=True)
+        unmixing = unmixing / np.sqrt(np.maximum(variance, 1e-12))
+        spanned = np.eye(len(live)) if len(unmixing) == len(live) else correlation
+        mixing = spanned @ unmixing.T @ np.linalg.inv(unmixing @ spanned @ unmixing.T)
+        order, sign = conventional_order(mixing)
+        self.components_ = np.zeros((len(order), len(signals)))
+        self.mixing_ = np.zeros((len(signals), len(order)))
+        self.components_[:, live] = (unmixing * sign[:, None])[order] / sd
+        self.mixing_[live] = (mixing * sign)[:, order] * sd[:, None]
+
+    def _doubts(self, found: Separation) -> Iterator[Warning]:
+        if found.evidence is None and self.convergence_.n_iter == 0:
+            yield UnidentifiableWarning(f"The data are left alone: {self.convergence_.reason}.")
+        elif found.evidence is not None and self._unmixed(found.evidence):
+            yield UnidentifiableWarning(
+                "The channels hardly depend on each other, so no distortion can be told and "
+                "they are left alone."
+            )
+        if found.n_gaussian >= 2:
+            yield UnidentifiableWarning(
+                f"{found.n_gaussian} of {len(found.unmixing)} sources cannot be told from "
+                "Gaussian, so they are arbitrary mixtures of each other."
+            )
+        if not self.convergence_.converged:
+            yield ConvergenceWarning(
+                f"The fit did not converge: {self.convergence_.reason}. More samples or fewer "
+                "channels may help."
+            )
+
+    def _unmixed(self, evidence: Evidence) -> bool:
+        if self.distorted_.any():
+            return False
+        if self.density == "gaussian":
+            return bool(evidence.explained.max() <= recording.MIN_EXPLAINED)
+        shares = self.mixing_[self.mixing_.any(axis=1)] ** 2
+        return bool(np.min(shares.max(axis=1) / shares.sum(axis=1)) > 0.99)

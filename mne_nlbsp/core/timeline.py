@@ -1,0 +1,60 @@
+"""Which samples a fit uses, and which of them are neighbours in time."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from .arrays import Floats, Integers, Mask, thinned
+
+_STRETCH = 1024
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """The ``index`` of each sample in use, and its ``run`` of direct predecessors in use."""
+
+    index: Integers
+    run: Integers
+
+    @classmethod
+    def choose(
+        cls,
+        signals: Floats,
+        lengths: Sequence[int] | None,
+        about: int,
+        keep: Mask | None = None,
+    ) -> "Timeline":
+        """Take all samples or, of many more than ``about``, stretches spread through them.
+
+        ``lengths`` are those of the separate segments that the signals consist of. The
+        stretches with each channel's extremes are added, so that curves cover the range.
+        """
+        total = signals.shape[1]
+        starts = segment_starts(lengths, total)
+        if total > 1.25 * about:
+            firsts = thinned(np.arange(total // _STRETCH)[None], about // _STRETCH)[0] * _STRETCH
+            chosen = np.zeros(total, bool)
+            for first in firsts:
+                chosen[first : first + _STRETCH] = True
+            for row in signals:
+                for extreme in (row.argmin(), row.argmax()):
+                    chosen[max(extreme - _STRETCH // 8, 0) : extreme + _STRETCH // 8] = True
+            keep = chosen if keep is None else chosen & keep
+        index = np.arange(total) if keep is None else np.flatnonzero(keep)
+        fresh = np.diff(index, prepend=-2) > 1
+        fresh[np.searchsorted(index, starts[starts <= index[-1]])] = True
+        position = np.arange(len(index))
+        return cls(index, position - np.maximum.accumulate(np.where(fresh, position, 0)))
+
+    def whole(self, n_taps: int) -> Mask:
+        """Flag the outputs of a "valid" convolution whose taps all lie on neighbours."""
+        return self.run[n_taps - 1 :] >= n_taps - 1
+
+
+def segment_starts(lengths: Sequence[int] | None, total: int) -> Integers:
+    """Return where each segment starts, refusing lengths that do not fit the samples."""
+    given = np.asarray([total] if lengths is None else lengths)
+    if given.ndim != 1 or given.dtype.kind not in "iu" or given.min() < 1 or given.sum() != total:
+        raise ValueError(f"lengths must be positive whole numbers that sum to the {total} rows.")
+    return given.cumsum() - given

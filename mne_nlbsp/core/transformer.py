@@ -1,0 +1,52 @@
+"""What the estimators share as scikit-learn transformers."""
+
+import warnings
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+
+from .arrays import Floats, require_finite
+
+
+class BlindTransformer(TransformerMixin, BaseEstimator):
+    """Checks of input, and a record of warnings."""
+
+    def _signals(self, X: ArrayLike, reset: bool, max_channels: float = np.inf) -> Floats:
+        """Return ``X`` as channels x samples, without a copy if it holds floats."""
+        if reset:
+            self._validate_params()
+        else:
+            check_is_fitted(self)
+        samples = validate_data(
+            self,
+            X,
+            reset=reset,
+            dtype=(np.float64, np.float32),
+            ensure_all_finite=False,
+            ensure_min_samples=2 if reset else 1,
+        )
+        if samples.shape[1] > max_channels:
+            raise ValueError(
+                f"X has {samples.shape[1]} columns and the limit is {max_channels}. Rows must be "
+                "samples and columns channels: is it transposed?"
+            )
+        require_finite(samples.T)
+        return samples.T
+
+    def _sources(self, X: ArrayLike, n_sources: int) -> Floats:
+        """Return the (n_samples, n_sources) input of ``inverse_transform``."""
+        sources = check_array(X, dtype=np.float64)
+        if sources.shape[1] != n_sources:
+            raise ValueError(
+                f"X has {sources.shape[1]} columns, but the fit has {n_sources} sources."
+            )
+        return sources
+
+    def _warn(self, doubts: Iterable[Warning]) -> None:
+        self.warnings_ = []
+        for doubt in doubts:
+            self.warnings_.append(str(doubt))
+            warnings.warn(doubt, stacklevel=3)
