@@ -9,9 +9,11 @@ from .deconvolution.filters import Filter
 from .exceptions import UnidentifiableWarning
 from .ica.estimator import SplineInfomax
 from .separation.estimator import MinMISeparation
+from .separation.evidence import Evidence
 
 __all__ = [
     "Curve",
+    "Evidence",
     "Filter",
     "MinMIDeconvolution",
     "MinMISeparation",

@@ -30,7 +30,7 @@ def require_finite(signals: Floats) -> None:
         )
 
 
-def thinned(signals: Floats, n_samples: int) -> Floats:
+def thinned(signals: NDArray[Any], n_samples: int) -> NDArray[Any]:
     """Return at most ``n_samples`` samples, spread evenly but with no fixed period."""
     total = signals.shape[1]
     if total <= n_samples:

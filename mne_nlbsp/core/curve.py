@@ -78,10 +78,10 @@ class Curve:
 
 
 def _follow(values: ArrayLike, source: Floats, target: Floats) -> Floats:
-    result = np.array(values, float)
+    result = np.array(values, float, order="C")
     if len(source):
-        inside = np.clip(result, source[0], source[-1])
-        result -= inside
-        result *= np.ptp(target) / np.ptp(source)
-        result += np.interp(inside, source, target)
+        chord = np.ptp(target) / np.ptp(source)
+        for piece in np.array_split(result.reshape(-1), result.size // 50_000 + 1):
+            inside = np.clip(piece, source[0], source[-1])
+            piece[:] = np.interp(inside, source, target) + chord * (piece - inside)
     return result

@@ -32,12 +32,13 @@ class Criterion(Protocol):
 
 
 class Descent(NamedTuple):
-    """Where some steps led, and how far the loss fell on the way."""
+    """Where some steps led, how far the loss fell, and the largest RMS change of an output."""
 
     curves: list[MonotoneSpline]
     matrix: Floats
     loss: float
     gain: float
+    change: float
     n_iter: int
 
 
@@ -82,7 +83,12 @@ class CurveLikelihood:
         """Take up to ``n_steps`` steps, while each promises ``min_gain``."""
         optimiser = QuasiNewton()
         point, gain = optimiser.descend(self, self.point, self.start, n_steps, min_gain)
-        return Descent(*self._split(point), self.start[0] - gain, gain, optimiser.n_iter)
+        curves, matrix = self._split(point)
+        pairs = zip(curves, self._curves, strict=True)
+        change = max(
+            np.sqrt(new.levels.mass @ (new.values - old.values) ** 2) for new, old in pairs
+        )
+        return Descent(curves, matrix, self.start[0] - gain, gain, float(change), optimiser.n_iter)
 
     def evaluate(self, point: Floats) -> tuple[float, Floats]:
         """Return the loss and its gradient."""

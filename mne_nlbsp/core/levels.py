@@ -57,7 +57,7 @@ class Levels:
         return ndtri(below / (below[-1] + self.share[-1] / 2))
 
     def reshapings(self) -> list[Floats]:
-        """Return values that make the channel Gaussian, flat, peaked or skewed, whatever bent it."""
+        """Return values that make the channel Gaussian, flat, peaked or skewed."""
         z = self.normal_scores
         flat, peaked = ndtr(z) + 0.1 * z, z * (0.3 + np.abs(z))
         return [z, flat, (z + peaked) / 2, peaked, 0.1 * z - log_ndtr(-z), 0.1 * z + log_ndtr(z)]

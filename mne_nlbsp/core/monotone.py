@@ -16,7 +16,7 @@ from .curve import Curve
 from .levels import Levels
 
 #: In standard deviations. No density resolves less, so stretching less gains nothing.
-FINEST = 0.02
+FINEST = 0.015
 _SLOPE_LENGTH = 1.5  # knots take a change of one in log slope for this many standard deviations
 _TAIL = 10.0  # standard deviations, past which the knots spread out
 _RANK_SHARE = 0.2  # keeps cells apart where the guess has collapsed
@@ -40,6 +40,7 @@ class MonotoneSpline:
         values -= levels.mass @ values
         sd = np.sqrt(levels.mass @ values**2)
         self.values, self.rise = values / sd, rise / sd
+        self._resolved = np.sqrt(self.rise**2 + (FINEST * levels.share) ** 2)
 
     @classmethod
     def line(cls, levels: Levels) -> "MonotoneSpline":
@@ -105,7 +106,7 @@ class MonotoneSpline:
     def loss(self) -> float:
         """The penalty less the output's entropy: ``-E[log g']`` but for a constant."""
         share, c = self.levels.share, self.coefficients
-        return float(c @ self.penalty @ c / 2 - share @ np.log(self.rise / share + FINEST))
+        return float(c @ self.penalty @ c / 2 - share @ np.log(self._resolved / share))
 
     def gradient(self, by_sample: Floats) -> Floats:
         """Return the gradient of `loss` plus a loss with this gradient for the output samples."""
@@ -113,7 +114,7 @@ class MonotoneSpline:
             return self.coefficients
         mass, share = self.levels.mass, self.levels.share
         by_node = self.levels.spread(by_sample)
-        pull = share / (self.rise + FINEST * share)
+        pull = share * self.rise / self._resolved**2
         by_node -= mass * (by_node.sum() + self.values * (by_node @ self.values - pull @ self.rise))
         by_rise = -by_node.cumsum()[:-1] - pull
         return (by_rise * self.rise) @ self.basis + self.penalty @ self.coefficients
@@ -129,6 +130,6 @@ class MonotoneSpline:
         moves -= mass @ moves
         growth = (mass * self.values) @ moves
         stretch, offset = self.basis - growth, share @ self.basis
-        weight = share * (self.rise / (self.rise + FINEST * share)) ** 2
+        weight = share * (self.rise / self._resolved) ** 2
         hessian = (stretch.T * weight) @ stretch + self.penalty + np.outer(offset, offset)
         return moves - np.outer(self.values, growth), hessian

@@ -33,7 +33,7 @@ class Parzen:
             pieces = np.array_split(u, -(-len(u) // _ROWS))
             mass, moment = np.vstack([_gaussian(u - p[:, None]) @ moments for p in pieces]).T
             return (moment / mass - u) / width
-        return self._between(*_grid_score(y, self.n_points, bandwidth(len(y))), y)
+        return self._between(y, *_grid_score(y, self.n_points, bandwidth(len(y))))
 
     def perturbation(self, x: Floats, pulled: Floats) -> Floats:
         """Return ``mean(pulled * r(x - x(t)) + r'(x - x(t)))`` for each ``t``, r a ramp (Eq. 5).
@@ -44,7 +44,7 @@ class Parzen:
             pieces = (x - piece[:, None] for piece in np.array_split(x, -(-len(x) // _ROWS)))
             sums = [np.maximum(d, 0) @ pulled + np.count_nonzero(d >= 0, axis=1) for d in pieces]
             return np.concatenate(sums) / len(x)
-        return self._between(*_grid_perturbation(x, pulled, self.n_points), x)
+        return self._between(x, *_grid_perturbation(x, pulled, self.n_points))
 
     def bent(self, x: Floats, pulled: Floats, rate: float) -> Floats:
         """Take one step on a curve's output, and normalise it.
@@ -55,7 +55,7 @@ class Parzen:
         x -= x.mean()
         return x / np.sqrt(x @ x / len(x))
 
-    def _between(self, low: float, step: float, values: Floats, points: Floats) -> Floats:
+    def _between(self, points: Floats, low: float, step: float, values: Floats) -> Floats:
         if self.cubic:
             return CubicSpline(low + step * np.arange(len(values)), values)(points)
         return _interpolate(low, step, values, points)

@@ -47,6 +47,11 @@ class Timeline:
         position = np.arange(len(index))
         return cls(index, position - np.maximum.accumulate(np.where(fresh, position, 0)))
 
+    @property
+    def lengths(self) -> list[int]:
+        """The lengths of the runs of neighbours."""
+        return np.diff(np.flatnonzero(self.run == 0), append=len(self.run)).tolist()
+
     def whole(self, n_taps: int) -> Mask:
         """Flag the outputs of a "valid" convolution whose taps all lie on neighbours."""
         return self.run[n_taps - 1 :] >= n_taps - 1

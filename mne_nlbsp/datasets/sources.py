@@ -14,6 +14,7 @@ _DRAW: dict[str, Callable[[np.random.Generator, int], Floats]] = {
     "bimodal": lambda rng, n: rng.choice([-1.0, 1.0], n) + 0.3 * rng.normal(size=n),
     "binary": lambda rng, n: rng.choice([-1.0, 1.0], n),
     "sparse": lambda rng, n: rng.normal(size=n) * (rng.random(n) < 0.05),
+    "sparse in noise": lambda rng, n: _DRAW["sparse"](rng, n) + 0.01 * rng.normal(size=n),
     "gaussian": lambda rng, n: rng.normal(size=n),
 }
 SOURCE_KINDS = tuple(_DRAW)

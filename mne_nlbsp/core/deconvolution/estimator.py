@@ -15,11 +15,13 @@ from tqdm.auto import tqdm
 from ..arrays import Floats
 from ..exceptions import UnidentifiableWarning
 from ..nonlinear import NonlinearTransformer
-from ..timeline import segment_starts
+from ..timeline import Timeline, segment_starts
 from ..workers import start_workers
 from . import published, tuned
 from .filters import Filter
 from .system import System
+
+_SCALE_SAMPLES = 200_000  # of a longer signal, for its mean and the gain of its filter
 
 
 class MinMIDeconvolution(OneToOneFeatureMixin, NonlinearTransformer):
@@ -105,10 +107,11 @@ class MinMIDeconvolution(OneToOneFeatureMixin, NonlinearTransformer):
 
         def learn(signal: Floats) -> tuple[System, Filter, float]:
             system = self._solve(signal, lengths)
-            linear = system.curve(signal)
+            time = Timeline.choose(signal[None], lengths, _SCALE_SAMPLES)
+            linear = system.curve(signal[time.index])
             mean = linear.mean()
             linear -= mean
-            sd = _by_segment(system.filter, linear, lengths).std()
+            sd = _by_segment(system.filter, linear, time.lengths).std()
             bar.update()
             return system, Filter(system.filter.taps / (sd or 1), system.filter.delay), mean
 

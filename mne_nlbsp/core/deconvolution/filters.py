@@ -4,17 +4,20 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.fft import irfft, rfft
+from numpy.typing import NDArray
 from scipy.fft import next_fast_len
 
-from ..arrays import Floats
+from ..arrays import Floats, Integers
+
+Spectrum = NDArray[np.complex128]
 
 
-def spectrum(taps: Floats) -> Floats:
+def spectrum(taps: Floats) -> Spectrum:
     """Return the frequency response, finely enough to average its logarithm."""
     return rfft(taps, 1 << (8 * len(taps) + 64).bit_length()) + 1e-100
 
 
-def log_determinant(response: Floats) -> float:
+def log_determinant(response: Spectrum) -> float:
     """Return the mean of ``log|W(f)|``, by which a filter adds to the entropy rate."""
     gain = np.log(np.abs(response))
     return float((gain.sum() - (gain[0] + gain[-1]) / 2) / (len(gain) - 1))
@@ -47,7 +50,7 @@ class Filter:
         return cls(-taps if taps.sum() < 0 else taps, delay)
 
     @property
-    def lags(self) -> np.ndarray:
+    def lags(self) -> Integers:
         """The lag of each tap, in samples."""
         return np.arange(len(self.taps)) - self.delay
 

@@ -78,5 +78,5 @@ def rough_guess(curve: MonotoneSpline, taps: Floats, x: Floats | None = None) ->
     ranks[-1] = len(y) - 1
     share, ends = (ranks[1:] - ranks[:-1]) / ranks[-1], y[ranks]
     floor = FINEST * np.sqrt(y @ y / len(y)) + 1e-100
-    entropy = share @ np.log((ends[1:] - ends[:-1]) / share + floor)
+    entropy = share @ np.log(np.hypot((ends[1:] - ends[:-1]) / share, floor))
     return Guess(float(entropy + curve.loss - log_determinant(spectrum(taps))), curve, taps)

@@ -19,7 +19,7 @@ from .support import choose_support, longest_filter
 from .system import System
 
 _SEARCH_SAMPLES, _FIT_SAMPLES = 12_000, 100_000
-_FEWEST_SAMPLES, _FEWEST_TAPS = 50, 5
+FEWEST_SAMPLES, _FEWEST_TAPS = 50, 5
 _STEPS_PER_ROUND, _ROUNDS = 15, 4
 _ROUND_GAIN, _STEP_GAIN = 8.0, 0.05  # nats of the whole sample, under which each is the last
 _UNSETTLED = 0.03  # nats per sample: a last round that gained more had not converged
@@ -33,7 +33,7 @@ def solve(signal: Floats, lengths: Sequence[int] | None) -> System:
     """Find the curve and the filter of one signal. The search sees only part of a long one."""
     time = Timeline.choose(signal[None], lengths, _FIT_SAMPLES)
     samples = signal[time.index]
-    if len(samples) < _FEWEST_SAMPLES or longest_filter(time) < _FEWEST_TAPS:
+    if len(samples) < FEWEST_SAMPLES or longest_filter(time) < _FEWEST_TAPS:
         return System.untouched("is too short")
     if not Levels.exist(samples):
         return System.untouched("is constant")

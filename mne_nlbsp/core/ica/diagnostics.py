@@ -24,7 +24,7 @@ def mi_reduction(start: Start, rotation: Floats, density: SplineDensity) -> floa
 
 
 def conventional_order(mixing: Floats) -> tuple[Integers, Floats]:
-    """Order sources by the variance they explain, and sign them so the largest weight is positive."""
+    """Order sources by explained variance, and sign them so the largest weight is positive."""
     order = np.argsort(-np.sum(mixing**2, axis=0), kind="stable")
     return order, np.sign(mixing[np.abs(mixing).argmax(axis=0), np.arange(len(order))])
 

@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from ..arrays import Floats
+from ..arrays import Floats, Mask
 from ..entropy import SplineEntropy
 from ..ica.likelihood import PairBlocks
 from ..timeline import Timeline
 
 _RIDGE = 1e-6  # of each variance, since an average reference leaves the covariance singular
-_MOMENT = 16  # samples
+_MOMENT = 8  # samples
+_QUIETEST = 0.08  # of the mean variance
 
 
 class _Prefiltered:
@@ -79,6 +80,41 @@ class GaussianCriterion(_Prefiltered):
     def precondition(self, gradient: Floats) -> Floats:
         """Do nothing, since the covariance is profiled out."""
         return gradient
+
+
+class ConditionalCriterion(GaussianCriterion):
+    """The entropy of some channels given all others, with a variance for every moment.
+
+    What only one channel records comes in bursts, which are also its largest values. Under
+    one variance, its curve would flatten them.
+    """
+
+    def __init__(self, joint: GaussianCriterion, channels: Mask) -> None:
+        self.__dict__.update(vars(joint))
+        self._channels = np.flatnonzero(channels)
+
+    def __call__(self, x: Floats, matrix: Floats) -> tuple[float, Floats, Floats]:
+        """Return the loss and its gradient."""
+        d, own = self.filtered(x), self._channels
+        inverse = np.linalg.inv(self.covariance(d))
+        self.precision = np.diag(inverse)
+        precision, rows = self.precision[own], inverse[own].astype(np.float32)
+        residual = rows @ d  # each is its precision times a regression's residual
+        starts = np.arange(0, d.shape[1], _MOMENT)
+        counts = np.add.reduceat(self._weight > 0, starts, dtype=float)
+        variance = np.add.reduceat(residual**2, starts, axis=1) / np.maximum(counts, 1)
+        variance += _QUIETEST * precision[:, None]
+        loss = np.sum(np.log(variance) @ counts) / (2 * self.count) - np.log(precision).sum()
+
+        residual /= np.repeat(variance * self.count, _MOMENT, axis=1)[:, : d.shape[1]]
+        by_rows = (residual @ d.T).astype(float)
+        by_rows[np.arange(len(own)), own] += (
+            _QUIETEST / 2 * (counts / variance).sum(axis=1) / self.count - 1 / precision
+        )
+        by_covariance = -inverse[:, own] @ by_rows @ inverse
+        by_covariance += by_covariance.T + 2 * _RIDGE * np.diag(np.diag(by_covariance))
+        by_filtered = rows.T @ residual + (by_covariance / self.count).astype(np.float32) @ d
+        return float(loss), self._pulled_back(by_filtered), matrix
 
 
 class SplineCriterion(_Prefiltered):

@@ -28,7 +28,7 @@ from .result import Separation
 
 MAX_CHANNELS = 1024
 _FIT_SAMPLES = 50_000
-_FEWEST_SAMPLES = 100
+FEWEST_SAMPLES = 100
 
 
 class MinMISeparation(ClassNamePrefixFeaturesOutMixin, NonlinearTransformer):
@@ -156,7 +156,7 @@ class MinMISeparation(ClassNamePrefixFeaturesOutMixin, NonlinearTransformer):
         if prefilter.ndim != 1 or not prefilter.any() or first_nonfinite(prefilter[None]):
             raise ValueError("prefilter must be a list of finite taps, not all of them zero.")
         n_whole = int(time.whole(len(prefilter)).sum())
-        if len(live) == 1 or n_whole < max(_FEWEST_SAMPLES, 2 * len(live)):
+        if len(live) == 1 or n_whole < max(FEWEST_SAMPLES, 2 * len(live)):
             cause = (
                 "one channel" if len(live) == 1 else f"{n_whole} samples of {len(live)} channels"
             )

@@ -16,15 +16,18 @@ from ..levels import Levels
 from ..monotone import MonotoneSpline
 from ..optimize import Convergence
 from ..timeline import Timeline
-from .criteria import GaussianCriterion
+from .criteria import ConditionalCriterion, GaussianCriterion
 from .evidence import Evidence
 from .result import Separation
 
 _SCREENING_SPANS, _N_SPANS, _SMOOTHING = 10, 16, 100.0
 _STEPS, _ROUNDS = 25, 4
-_STEP_GAIN, _SETTLED = 1e-4, 0.05  # nats per sample and curve
+_STEP_GAIN = 1e-4  # nats per sample and curve
+# A round is the last if it gains less than this in nats per sample and curve or, since with an
+# average reference the gains never end, if it moves no channel by as many standard deviations.
+_SETTLED = 0.02
 # A tail's gain over the middle's: suspect, plain on both sides, and suspect of expanding.
-_SATURATED, _PLAINLY_SATURATED, _EXPANDED = 0.7, 0.55, 2.0
+_SATURATED, _PLAINLY_SATURATED, _EXPANDED = 0.7, 0.55, 1.3
 _SATURATED_GAIN, _EXPANDED_GAIN = 0.05, 0.25  # nats per sample
 #: A channel of which the others explain less cannot be judged.
 MIN_EXPLAINED = 0.15
@@ -39,26 +42,32 @@ def solve(
     criterion.discount_bursts(outputs(lines))
     n_iter = 0
 
-    def descend(curves: Sequence[MonotoneSpline], step_gain: float) -> Descent:
+    def descend(
+        curves: Sequence[MonotoneSpline], criterion: GaussianCriterion, step_gain: float
+    ) -> Descent:
         nonlocal n_iter
         n_free = sum(not curve.is_line for curve in curves)
         found = CurveLikelihood(curves, criterion, time).solve(_STEPS, step_gain * n_free)
         n_iter += found.n_iter
         advance(found.n_iter)
-        return found._replace(gain=found.gain / max(n_free, 1))
+        return found
 
     curves = [MonotoneSpline.near(own, own.nodes, _SCREENING_SPANS, _SMOOTHING) for own in levels]
-    curves = descend(curves, _STEP_GAIN).curves
+    curves = descend(curves, criterion, _STEP_GAIN).curves
     evidence = Evidence.of(curves, criterion)
     figures, suspects = np.array(astuple(evidence)), _bent(evidence)
     # A tail that starts flat stays flat, since hardly any sample would gain by moving.
-    for i in np.flatnonzero(suspects & (evidence.low * evidence.high < 1)):
+    for i in np.flatnonzero(suspects & (evidence.low * evidence.high < 1)).tolist():
         curves[i] = MonotoneSpline.near(levels[i], levels[i].logits, _N_SPANS)
 
-    gain, n_rounds = 0.0, 0
+    change, n_rounds = 0.0, 0
     while suspects.any():
         chosen = [curves[i] if suspect else lines[i] for i, suspect in enumerate(suspects)]
-        found = descend([c.refined(_N_SPANS, _SMOOTHING) for c in chosen], _STEP_GAIN / 10)
+        found = descend(
+            [c.refined(_N_SPANS, _SMOOTHING) for c in chosen],
+            ConditionalCriterion(criterion, suspects),
+            _STEP_GAIN / 10,
+        )
         curves, evidence, n_rounds = (
             found.curves,
             Evidence.of(found.curves, criterion),
@@ -66,8 +75,8 @@ def solve(
         )
         figures[:, suspects] = np.array(astuple(evidence))[:, suspects]
         kept = suspects & _bent(evidence) & _convincing(evidence, criterion.count)
-        if np.array_equal(kept, suspects) and (found.gain < _SETTLED or n_rounds >= _ROUNDS):
-            gain = found.gain
+        change = min(found.change, found.gain / suspects.sum()) if kept.any() else 0.0
+        if np.array_equal(kept, suspects) and (change < _SETTLED or n_rounds >= _ROUNDS):
             break
         suspects = kept
 
@@ -76,18 +85,19 @@ def solve(
     return Separation(
         [curve.finished() for curve in curves],
         vectors / np.sqrt(values) @ vectors.T,
-        Convergence.of_last_round(gain, _SETTLED, n_iter, "nats per sample and curve"),
+        Convergence.of_last_round(change, _SETTLED, n_iter, "per sample and curve"),
         Evidence(*figures),
     )
 
 
 def _bent(evidence: Evidence) -> Mask:
     tails = np.array([evidence.low, evidence.high])
-    return (tails.min(axis=0) < _SATURATED) | (tails.max(axis=0) > _EXPANDED)
+    expanded = (tails.max(axis=0) > _EXPANDED) & (evidence.gain > _EXPANDED_GAIN)
+    return (tails.min(axis=0) < _SATURATED) | expanded
 
 
 def _convincing(evidence: Evidence, n_samples: int) -> Mask:
-    """An eye channel gains little, since its curve restores what only it records."""
+    """Ask for a gain or a plain saturation: an eye channel's curve restores what only it sees."""
     plain = np.maximum(evidence.low, evidence.high) < _PLAINLY_SATURATED
     needed = np.where(evidence.low * evidence.high < 1, _SATURATED_GAIN, _EXPANDED_GAIN)
     chance = 2 * _N_SPANS / max(n_samples - len(plain), 1)

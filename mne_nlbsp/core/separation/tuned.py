@@ -21,6 +21,7 @@ from .result import Separation
 _STEPS_PER_ROUND, _ROUNDS = 20, 4
 _ROUND_GAIN, _STEP_GAIN = 10.0, 0.1  # nats of the whole sample per channel, under which each ends
 _UNSETTLED = 0.03  # nats per sample and channel: a last round that gained more had not converged
+_STILL = 0.01  # standard deviations by which a round moves a channel
 _DOUBTFUL = 20  # times its price: sharp densities make a Wald test overrate a curve
 _BLUR_COST = 0.05  # nats per sample and channel, that a challenger may still be behind
 _FEW_CHANNELS = 4  # mixtures of more sources are close enough to Gaussian for one start
@@ -45,6 +46,9 @@ def solve(
         best = fit.challenge(best)
     evidence = Evidence.of(best.curves, fit.gaussian)
     worth, price = fit.worth(best), fit.n_spans + 5  # twice what a curve gains by chance
+    identity = np.eye(len(levels))
+    if (fit.loss(best.curves, identity) - best.loss) * fit.n < price * len(levels):
+        return fit.result([MonotoneSpline.line(own) for own in levels], identity, evidence)
     if (doubtful := worth < _DOUBTFUL * price).any():
         simpler = fit.without(best, doubtful)
         if (simpler.loss - best.loss) * fit.n < price * doubtful.sum():
@@ -72,8 +76,10 @@ class _Fit:
     def gaussian_curves(self, levels: Sequence[Levels]) -> list[MonotoneSpline]:
         curves = [MonotoneSpline.near(own, own.normal_scores, self.n_spans) for own in levels]
         for _ in range(2 * _ROUNDS):
-            curves = self.descend([c.refined(self.n_spans) for c in curves], self.gaussian).curves
-            if self.last_gain < _UNSETTLED / 2:
+            found = self.descend([c.refined(self.n_spans) for c in curves], self.gaussian)
+            curves = found.curves
+            if found.change < _STILL:  # with fewer sources than channels, the gains never end
+                self.last_gain = 0.0
                 break
         return curves
 
@@ -120,6 +126,10 @@ class _Fit:
     ) -> SplineCriterion:
         return SplineCriterion(self.time, self.prefilter, outputs(curves), matrix, blur)
 
+    def loss(self, curves: list[MonotoneSpline], matrix: Floats) -> float:
+        criterion = self.criterion(curves, matrix, BLURS[-1])
+        return criterion(outputs(curves), criterion.matrix)[0] + sum(c.loss for c in curves)
+
     def descend(self, curves: list[MonotoneSpline], criterion: Criterion) -> Descent:
         problem = CurveLikelihood(curves, criterion, self.time)
         found = problem.solve(_STEPS_PER_ROUND, _STEP_GAIN * len(curves) / self.n)
@@ -155,9 +165,9 @@ class _Fit:
     ) -> Separation:
         gaussian = 0
         if len(matrix) == len(curves):
-            criterion = self.criterion(curves, matrix, BLURS[1])
+            criterion = self.criterion(curves, matrix, BLURS[0])
             criterion(outputs(curves), criterion.matrix)
-            n_tuned = len(curves) + self.n_spans // 2
+            n_tuned = len(curves) + self.n_spans * sum(not c.is_line for c in curves) // len(curves)
             gaussian = sum(entropy.looks_gaussian(n_tuned) for entropy in criterion.entropies)
         enough = max(_UNSETTLED, _ROUND_GAIN / self.n)
         return Separation(
