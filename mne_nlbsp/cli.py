@@ -4,6 +4,7 @@ Only the standard library is imported until a subcommand runs, so that ``--help`
 """
 
 import argparse
+import os
 import signal
 import sys
 import tempfile
@@ -19,6 +20,7 @@ _ARTEFACTS = ("eog", "ecg", "muscle")
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command and return its exit status."""
     arguments = _parser().parse_args(argv)
+    os.environ["MPLBACKEND"] = "agg"  # figures go to files, so no window system is needed
     # Being told to stop unwinds like Ctrl-C, which clears half-written files away.
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
@@ -50,6 +52,7 @@ def _ica(arguments: argparse.Namespace) -> tuple[Iterable[str], Iterable[Path]]:
         n_components=arguments.n_components,
         highpass=arguments.highpass,
         remove=[item for word in arguments.remove for item in word],
+        linearize=arguments.linearize,
         bads=arguments.bads,
         montage=arguments.montage,
         n_jobs=arguments.jobs,
@@ -62,6 +65,19 @@ def _ica(arguments: argparse.Namespace) -> tuple[Iterable[str], Iterable[Path]]:
     if arguments.remove:
         findings.append(f"Removed components: {', '.join(map(str, ica.exclude)) or 'none'}.")
     return findings, files
+
+
+def _linearize(arguments: argparse.Namespace) -> tuple[Iterable[str], Iterable[Path]]:
+    from .neuro.linearize_job import run_linearize
+
+    linearizer, files = run_linearize(
+        arguments.recording,
+        arguments.out,
+        bads=arguments.bads,
+        n_jobs=arguments.jobs,
+        overwrite=arguments.overwrite,
+    )
+    return [f"Straightened channels: {', '.join(linearizer.distorted_) or 'none'}."], files
 
 
 def _demo(arguments: argparse.Namespace) -> tuple[Iterable[str], Iterable[Path]]:
@@ -97,15 +113,21 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
 
+    on_recording = argparse.ArgumentParser(add_help=False)
+    add = on_recording.add_argument
+    add("recording", type=Path, metavar="RECORDING", help="any file that MNE reads")
+    add("--out", type=Path, required=True, metavar="DIR", help="the output folder")
+    add("--bads", nargs="+", default=[], metavar="NAME", help="channels to leave out")
+    add("--jobs", type=int, metavar="N", help="threads (default: all cores)")
+
     ica = commands.add_parser(
         "ica",
+        parents=[on_recording],
         help="decompose an EEG or MEG recording, and remove artefacts",
         description="Fit spline ICA on a high-passed copy of a recording. Write the ICA, its "
         "provenance and a report, and with --remove the cleaned recording.",
     )
     ica.set_defaults(run=_ica)
-    ica.add_argument("recording", type=Path, metavar="RECORDING", help="any file that MNE reads")
-    ica.add_argument("--out", type=Path, required=True, metavar="DIR", help="the output folder")
     ica.add_argument(
         "--remove",
         type=_components,
@@ -124,14 +146,22 @@ def _parser() -> argparse.ArgumentParser:
     ica.add_argument(
         "--highpass", type=float, default=1.0, metavar="HZ", help="for the fit only (default: 1)"
     )
-    ica.add_argument("--bads", nargs="+", default=[], metavar="NAME", help="channels to leave out")
+    ica.add_argument("--linearize", action="store_true", help="straighten saturated channels first")
     ica.add_argument("--montage", help="a standard montage's name, or a file of positions")
-    ica.add_argument("--jobs", type=int, metavar="N", help="threads (default: all cores)")
+
+    linearize = commands.add_parser(
+        "linearize",
+        parents=[on_recording],
+        help="find saturated channels, and straighten them",
+        description="Learn each channel's distortion from an unfiltered recording. Write the "
+        "straightened recording, the curves, the provenance and a report.",
+    )
+    linearize.set_defaults(run=_linearize)
 
     demo = commands.add_parser("demo", help="run on simulated data and write a report")
     demo.set_defaults(run=_demo)
     demo.add_argument("--out", type=Path, metavar="DIR", help="default: a new temporary folder")
 
-    for command in (ica, demo):
+    for command in (ica, linearize, demo):
         command.add_argument("--overwrite", action="store_true", help="replace existing outputs")
     return parser

@@ -7,6 +7,7 @@ import hashlib
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from copy import deepcopy
 from functools import cache
 from importlib.metadata import version
 from os import PathLike
@@ -83,7 +84,7 @@ def read_provenance(source: Any) -> list[Record]:
 
     Parameters
     ----------
-    source : ICA, Raw, Epochs, Evoked, Info or path-like
+    source : ICA, Linearizer, Raw, Epochs, Evoked, Info or path-like
         A fitted object, data that a step returned or changed, or a saved file of either.
         For a format that cannot hold the record, such as EDF, the file that
         `write_provenance` put beside it is read.
@@ -97,11 +98,13 @@ def read_provenance(source: Any) -> list[Record]:
         return _read_file(Path(source))
     if isinstance(source, mne.preprocessing.ICA):
         return _decode(source.fit_params.get("provenance", "[]"))
+    if hasattr(source, "provenance"):
+        return deepcopy(source.provenance)
     info = getattr(source, "info", source)
     if not isinstance(info, mne.Info):
         raise ValueError(
-            f"A {type(source).__name__} carries no provenance. Pass an ICA, Raw, Epochs, "
-            "Evoked, Info or the path of a saved one."
+            f"A {type(source).__name__} carries no provenance. Pass a fitted object, MNE "
+            "data, or the path of a saved one."
         )
     texts = (info["description"] or "").splitlines()
     texts += [entry.get("creator", "") for entry in info["proc_history"]]
@@ -159,7 +162,15 @@ def _encode(records: list[Record]) -> str:
 
 def _decode(text: str) -> list[Record]:
     try:
-        records = json.loads(text)
+        content = json.loads(text)
+    except ValueError as error:
+        raise ValueError(f"This is not mne_nlbsp provenance, or it is damaged: {error}") from error
+    return checked(content.get("provenance") if isinstance(content, dict) else content)
+
+
+def checked(records: Any) -> list[Record]:
+    """Return records that were read from a file, refusing damaged and newer ones."""
+    try:
         newest = max((int(record["format"]) for record in records), default=FORMAT_VERSION)
     except (ValueError, TypeError, KeyError) as error:
         raise ValueError(f"This is not mne_nlbsp provenance, or it is damaged: {error}") from error

@@ -5,10 +5,10 @@ from typing import Any
 import mne
 import numpy as np
 
-from ..core.arrays import runs
+from ..core.arrays import Floats, Mask, runs
 from ..core.clipping import clipped_samples
 from . import mne_private
-from .samples import read_raw_samples, usable_index
+from .samples import Recording, read_raw_samples, usable_index
 
 _BRIDGE = 0.05  # seconds: rails hit again within this time make one span
 
@@ -46,4 +46,32 @@ def annotate_clipping(raw: mne.io.BaseRaw, picks: Any = None) -> mne.Annotations
     offset = 0.0 if date is None else raw.first_time
     return mne.Annotations(
         np.add(onsets, offset), durations, "BAD_clipping", orig_time=date, ch_names=channels
+    )
+
+
+def mark_clipping(inst: Recording, picks: Any = None) -> list[str]:
+    """Annotate a Raw's clipped spans, before a step blurs them. Return what to tell users."""
+    if not isinstance(inst, mne.io.BaseRaw) or not (spans := annotate_clipping(inst, picks)):
+        return []
+    before = mne_private.bad_samples(inst).mean()
+    shift = inst.first_time if spans.orig_time is None else 0.0  # as a Raw keeps its own
+    inst.annotations.append(spans.onset + shift, spans.duration, spans.description, spans.ch_names)
+    channels = sorted({name for names in spans.ch_names for name in names})
+    return [clipping_message(channels, float(mne_private.bad_samples(inst).mean() - before))]
+
+
+def find_clipping(data: Floats) -> tuple[Floats, Mask]:
+    """Return the share of each channel that is clipped, and the samples at which any is."""
+    shares, lost = np.zeros(len(data)), np.zeros(data.shape[1], bool)
+    for channel, on_rail in (clipped_samples(data) if data.size else {}).items():
+        shares[channel] = on_rail.mean()
+        lost |= on_rail
+    return shares, lost
+
+
+def clipping_message(channels: list[str], share: float) -> str:
+    """Say which channels clip, and what that costs."""
+    return (
+        f"Clipping in {', '.join(channels)}: {100 * share:.2g} % of the samples are left out of "
+        "the fit. Mark these channels as bad to keep the samples instead."
     )

@@ -1,6 +1,5 @@
 """`SplineICA`: spline InfoMax as an `mne.preprocessing.ICA`."""
 
-import logging
 from copy import copy, deepcopy
 from dataclasses import asdict
 from os import PathLike
@@ -121,7 +120,7 @@ class SplineICA(ICA):
             self.n_components,
             max_components=given.data.shape[1] // ica_input.SAMPLES_PER_COMPONENT,
             n_jobs=self.n_jobs,
-            verbose=logger.getEffectiveLevel() <= logging.INFO,
+            verbose=samples.shows_progress(),
             **{name: self.fit_params[name] for name in _SOLVER_OPTIONS},
         ).fit(given.data.T)
         shortage = ica_input.shortage(given.data.shape[1], core.n_components_, core.rank_)
@@ -242,8 +241,7 @@ class SplineICA(ICA):
             [f"ICA{pick:03d}" for pick in picks],
             log=log,
         )
-        mne.viz.utils.plt_show(show)
-        return figure
+        return viz.shown(figure, show)
 
     def source_densities(self, inst: samples.Recording) -> tuple[Floats, DensityCurves]:
         """Return the components' samples outside BAD spans, and their learned densities.

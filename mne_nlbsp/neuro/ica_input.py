@@ -8,8 +8,8 @@ import numpy as np
 
 from .. import provenance
 from ..core.arrays import Floats, Integers, Mask, thinned
-from ..core.clipping import clipped_samples
 from . import mne_private, samples
+from .clipping import clipping_message, find_clipping
 
 #: A source's error grows with components per sample. At this many it is about -10 dB.
 SAMPLES_PER_COMPONENT = 20
@@ -56,14 +56,14 @@ def gather(
         raise ValueError(f"ICA needs at least 2 channels, and only {names[0]} is picked.")
     data, dropped = _read(inst, picks, info, selection)
     messages = _advice(inst, selection)
-    _require_enough(data.shape[1], n_components, "")
+    _require_enough(data.shape[1], n_components)
     digest = provenance.digest(data)
 
-    if clipped := clipped_samples(data):
-        lost = np.any(list(clipped.values()), axis=0)
-        messages.append(clipping_message([names[i] for i in clipped], float(lost.mean())))
+    shares, lost = find_clipping(data)
+    if lost.any():
+        messages.append(clipping_message(np.array(names)[shares > 0].tolist(), lost.mean()))
         data = data[:, ~lost]
-        _require_enough(data.shape[1], n_components, " " + messages[-1])
+        _require_enough(data.shape[1], n_components)
 
     scale, flat = _type_scales(data, info)
     data[flat] = data[flat, :1]
@@ -96,14 +96,6 @@ def shortage(n_samples: int, n_components: int, rank: int) -> list[str]:
             f"{n_components} are unreliable."
         ]
     return []
-
-
-def clipping_message(channels: list[str], share: float) -> str:
-    """Say which channels clip, and what that costs."""
-    return (
-        f"Clipping in {', '.join(channels)}: {100 * share:.2g} % of the samples are left out of "
-        "the fit. Mark these channels as bad to keep the samples instead."
-    )
 
 
 def _read(
@@ -144,15 +136,12 @@ def _advice(inst: samples.Recording, selection: Selection) -> list[str]:
     return messages
 
 
-def _require_enough(n_samples: int, n_components: float | None, cause: str) -> None:
+def _require_enough(n_samples: int, n_components: float | None) -> None:
     count = int(n_components) if isinstance(n_components, Integral) else 0
     needed = max(_FEWEST_SAMPLES, _FEWEST_PER_COMPONENT * count)
-    if n_samples < needed:
-        fit = f"a fit of {count} components" if count else "the fit"
-        raise ValueError(
-            f"There are {n_samples} usable samples (outside BAD and rejected spans, after "
-            f"decimation), and {fit} needs at least {needed}.{cause}"
-        )
+    samples.require_samples(
+        n_samples, needed, f"a fit of {count} components" if count else "the fit"
+    )
 
 
 def _type_scales(data: Floats, info: mne.Info) -> tuple[Floats, Mask]:

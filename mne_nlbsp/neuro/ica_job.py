@@ -3,16 +3,15 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-import mne
 from mne.utils import warn
-from tqdm.auto import tqdm
 
 from .. import provenance
-from ..outputs import check_free, staged_files
 from . import recordings
 from .artefacts import find_artefacts
+from .clipping import mark_clipping
 from .ica import SplineICA
 from .ica_report import build_ica_report
+from .job import start_job
 
 
 def run_ica(
@@ -22,6 +21,7 @@ def run_ica(
     n_components: float | None = None,
     highpass: float = 1.0,
     remove: Sequence[int | str] = (),
+    linearize: bool = False,
     bads: Sequence[str] = (),
     montage: str | None = None,
     n_jobs: int | None = None,
@@ -30,32 +30,30 @@ def run_ica(
     """Fit on a high-passed copy and write the ICA, its provenance and a report.
 
     ``remove`` lists component numbers and artefact types. If it is not empty, the
-    recording is also written without them, unfiltered. Returns the ICA and the files.
+    recording is also written without them, unfiltered. ``linearize`` straightens the
+    channels before all that. Returns the ICA and the files.
     """
-    stem = recordings.output_stem(path)
-    names = [f"{stem}_ica.fif", f"{stem}_provenance.json", f"{stem}_report.html"]
-    check_free(out, names, overwrite)
     ica = SplineICA(n_components, n_jobs=n_jobs)
-    bar = tqdm(total=5, desc="Reading", delay=1, leave=False, bar_format="{desc} |{bar}| {elapsed}")
-
-    def advance(stage: str) -> None:
-        bar.set_description_str(stage, refresh=False)
-        bar.update()
-
-    with bar, mne.use_log_level("warning"):
-        inst = recordings.read_recording(path)
+    with start_job(path, out, overwrite, 5 + linearize) as job:
+        job.claim("ica.fif", "provenance.json", "report.html", *["linearizer.json"] * linearize)
+        inst = job.read(bads, montage)
+        cleaned = recordings.fif_suffix("clean", inst)
         if remove:
-            names.append(recordings.cleaned_name(stem, inst))
-            check_free(out, names, overwrite)
-        recordings.describe_channels(inst, list(bads), montage)
+            job.claim(cleaned)
+        if linearize:
+            from .linearize_job import Linearizer, add_distortions  # pandas is slow to import
 
-        advance("Filtering")
-        messages = recordings.mark_clipping(inst)
+            job.advance("Linearising")
+            linearizer = Linearizer(n_jobs=n_jobs).fit(inst)
+            inst = linearizer.apply(inst)
+
+        job.advance("Filtering")
+        messages = mark_clipping(inst)
         for message in messages:
             warn(message)
         copy = recordings.highpassed_copy(inst, highpass, messages)
 
-        advance("Fitting")
+        job.advance("Fitting")
         ica.fit(copy)
         found = [find_artefacts(ica, copy, x) if isinstance(x, str) else [x] for x in remove]
         ica.exclude = sorted({component for group in found for component in group})
@@ -64,16 +62,18 @@ def run_ica(
                 warn(f"No {wanted} component was found.")
         result = ica.apply(inst) if remove else ica
 
-        advance("Drawing")
+        job.advance("Drawing")
         report = build_ica_report(ica, copy, path.name)
+        if linearize:
+            add_distortions(report, linearizer)
         report.add_provenance(provenance.read_provenance(result))
 
-        advance("Writing")
-        with staged_files(out, names, overwrite) as stage:
-            ica.save(stage / names[0])
-            provenance.write_provenance(result, stage / names[1])
-            report.save(stage / names[2])
+        with job.writing() as paths:
+            ica.save(paths["ica.fif"])
+            provenance.write_provenance(result, paths["provenance.json"])
+            report.save(paths["report.html"])
+            if linearize:
+                linearizer.save(paths["linearizer.json"])
             if remove:
-                precise = getattr(inst, "orig_format", None) == "double"
-                inst.save(stage / names[3], fmt="double" if precise else "single")
-    return ica, [out / name for name in names]
+                recordings.save_recording(inst, paths[cleaned])
+    return ica, job.files

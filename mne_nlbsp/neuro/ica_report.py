@@ -102,9 +102,7 @@ def _add_overlay(
 ) -> None:
     """Show the channels that change most, around the largest thing that was removed."""
     maps = ica.get_components()[:, ica.exclude]
-    peak = int(np.abs(sources[ica.exclude]).max(axis=0).argmax())
-    first = int(np.clip(peak - n_shown // 2, 0, sources.shape[1] - n_shown))
-    span = slice(first, first + n_shown)
+    span = viz.span_around_peak(sources[ica.exclude], n_shown)
     channels = np.argsort(-np.sum(maps**2, axis=1))[:_OVERLAID_CHANNELS]
     names = [ica.ch_names[i] for i in channels]
     before = read_good_samples(inst, match_channels(inst.info, names))[:, span]

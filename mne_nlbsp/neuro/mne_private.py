@@ -24,6 +24,13 @@ def data_picks(info: mne.Info, picks: Any) -> Integers:
     return _picks_to_idx(info, picks, allow_empty=False)
 
 
+def signal_picks(info: mne.Info, picks: Any) -> Integers:
+    """Resolve picks, None being the good data channels or else the good ``misc`` ones."""
+    if picks is None and not len(_picks_to_idx(info, None, "data", allow_empty=True)):
+        picks = "misc"
+    return data_picks(info, picks)
+
+
 def sample_range(raw: mne.io.BaseRaw, start: float | None, stop: float | None) -> slice:
     """Read integers as samples and floats as seconds."""
     return slice(*_check_start_stop(raw, start, stop))

@@ -8,8 +8,6 @@ import numpy as np
 
 from .. import provenance
 from . import mne_private
-from .clipping import annotate_clipping
-from .ica_input import clipping_message
 from .samples import Recording, read_good_samples
 
 _FIF = (".fif", ".fif.gz")
@@ -38,9 +36,14 @@ def output_stem(path: Path) -> str:
     return re.sub(r"(?<=.)[-_](raw|epo)$", "", stem)
 
 
-def cleaned_name(stem: str, inst: Recording) -> str:
-    """Return the file name that MNE expects for cleaned data of this kind."""
-    return f"{stem}_clean_{'raw' if isinstance(inst, mne.io.BaseRaw) else 'epo'}.fif"
+def fif_suffix(word: str, inst: Recording) -> str:
+    """Return the end of a file name as MNE expects it for data of this kind."""
+    return f"{word}_{'raw' if isinstance(inst, mne.io.BaseRaw) else 'epo'}.fif"
+
+
+def save_recording(inst: Recording, path: Path) -> None:
+    """Write a FIF file that is as precise as the file that the data came from."""
+    inst.save(path, fmt="double" if getattr(inst, "orig_format", None) == "double" else "single")
 
 
 def describe_channels(inst: Recording, bads: list[str], montage: str | None) -> None:
@@ -55,17 +58,6 @@ def describe_channels(inst: Recording, bads: list[str], montage: str | None) -> 
         is_file = Path(montage).is_file()
         positions = mne.channels.read_custom_montage(montage) if is_file else montage
         inst.set_montage(positions, match_case=False, on_missing="warn")
-
-
-def mark_clipping(inst: Recording) -> list[str]:
-    """Annotate a Raw's clipped spans, before a filter blurs them. Return what to tell users."""
-    if not isinstance(inst, mne.io.BaseRaw) or not (spans := annotate_clipping(inst)):
-        return []
-    before = mne_private.bad_samples(inst).mean()
-    shift = inst.first_time if spans.orig_time is None else 0.0  # as a Raw keeps its own
-    inst.annotations.append(spans.onset + shift, spans.duration, spans.description, spans.ch_names)
-    channels = sorted({name for names in spans.ch_names for name in names})
-    return [clipping_message(channels, float(mne_private.bad_samples(inst).mean() - before))]
 
 
 def highpassed_copy(inst: Recording, frequency: float, messages: list[str]) -> Recording:

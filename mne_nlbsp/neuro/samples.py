@@ -1,5 +1,6 @@
 """The samples of a Raw or Epochs that a fit may use, as one channels x samples array."""
 
+import logging
 from itertools import pairwise
 from typing import Any, TypeAlias
 
@@ -21,6 +22,29 @@ def require_recording(inst: Any) -> None:
             f"Expected a Raw or Epochs, got {type(inst).__name__}. For arrays, use the "
             "estimators in mne_nlbsp.core."
         )
+
+
+def require_raw(inst: Any) -> None:
+    """Refuse anything but Raw."""
+    if not isinstance(inst, mne.io.BaseRaw):
+        raise ValueError(
+            f"Expected a Raw, got {type(inst).__name__}. For arrays, use the estimators in "
+            "mne_nlbsp.core."
+        )
+
+
+def require_samples(n_samples: int, needed: int, task: str) -> None:
+    """Refuse too few samples, with both numbers."""
+    if n_samples < needed:
+        raise ValueError(
+            f"There are {n_samples} usable samples (outside BAD, rejected and clipped spans), "
+            f"and {task} needs at least {needed}."
+        )
+
+
+def shows_progress() -> bool:
+    """Whether MNE's logging level allows a progress bar."""
+    return mne.utils.logger.getEffectiveLevel() <= logging.INFO
 
 
 def usable_index(
@@ -75,9 +99,43 @@ def read_epochs_samples(epochs: mne.BaseEpochs, picks: Integers, decim: int = 1)
 
 def read_good_samples(inst: Recording, picks: Integers) -> Floats:
     """Copy all samples outside BAD spans."""
+    return read_segments(inst, picks)[0]
+
+
+def read_segments(
+    inst: Recording,
+    picks: Integers,
+    start: float | None = None,
+    stop: float | None = None,
+    skip_bad: bool = True,
+) -> tuple[Floats, Integers]:
+    """Copy the usable samples, with numbers that are consecutive only for neighbours in time."""
     if isinstance(inst, mne.BaseEpochs):
-        return read_epochs_samples(inst, picks)
-    return read_raw_samples(inst, picks, usable_index(inst))
+        data = read_epochs_samples(inst, picks)
+        position = np.arange(data.shape[1])
+        return data, position + position // len(inst.times)
+    index = usable_index(inst, start, stop, skip_bad)
+    return read_raw_samples(inst, picks, index), index
+
+
+def segment_lengths(index: Integers) -> list[int]:
+    """Return the lengths of the runs of consecutive numbers."""
+    return np.diff(np.flatnonzero(np.diff(index, prepend=-2) > 1), append=len(index)).tolist()
+
+
+def derived_raw(raw: mne.io.BaseRaw, picks: Integers, data: Floats) -> mne.io.RawArray:
+    """Wrap one new ``misc`` signal per picked channel, on a recording's times and annotations."""
+    names = [raw.ch_names[pick] for pick in picks]
+    info = mne.create_info(names, raw.info["sfreq"], "misc")
+    info.set_meas_date(raw.info["meas_date"])
+    result = mne.io.RawArray(data, info, raw.first_samp, verbose=False)
+    annotations = raw.annotations.copy()
+    if annotations.orig_time is None:
+        annotations.onset -= raw.first_time
+    # A BAD span of another channel was skipped here too, so it stays.
+    for i, own in enumerate(annotations.ch_names):
+        annotations.ch_names[i] = tuple(name for name in own if name in names)
+    return result.set_annotations(annotations)
 
 
 def match_channels(info: mne.Info, names: list[str]) -> Integers:
@@ -85,4 +143,4 @@ def match_channels(info: mne.Info, names: list[str]) -> Integers:
     position = {name: index for index, name in enumerate(info["ch_names"])}
     if missing := [name for name in names if name not in position]:
         raise ValueError(f"The data lack channels that the fit used: {', '.join(missing)}.")
-    return np.array([position[name] for name in names])
+    return np.array([position[name] for name in names], int)

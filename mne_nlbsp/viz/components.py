@@ -88,6 +88,13 @@ def plot_overlay(times: Floats, before: Floats, after: Floats, names: Sequence[s
     return figure
 
 
+def span_around_peak(rows: Floats, length: int) -> slice:
+    """Return up to ``length`` samples around the largest absolute value of any row."""
+    peak = int(np.abs(rows).max(axis=0).argmax())
+    first = max(min(peak - length // 2, rows.shape[1] - length), 0)
+    return slice(first, min(first + length, rows.shape[1]))
+
+
 def _unit_range(values: Floats) -> Floats:
     return (values - values.min()) / (np.ptp(values) or 1.0)
 

@@ -3,12 +3,13 @@
 import base64
 import io
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 import jinja2
+import matplotlib.pyplot as plt
 from matplotlib.figure import Figure
 
 
@@ -27,10 +28,16 @@ class Report:
         """Add a table of named values, under any warnings."""
         self._sections.append({"title": title, "facts": facts, "warnings": warnings})
 
+    def add_table(self, title: str, columns: Mapping[str, Iterable[object]]) -> None:
+        """Add a table from its named columns."""
+        rows = list(zip(*columns.values(), strict=True))
+        self._sections.append({"title": title, "header": list(columns), "rows": rows})
+
     def add_figure(self, title: str, figure: Figure) -> None:
-        """Add a figure as an embedded image."""
+        """Add a figure as an embedded image, and close it."""
         buffer = io.BytesIO()
         figure.savefig(buffer, format="png", dpi=100, pil_kwargs={"compress_level": 3})
+        plt.close(figure)
         self._sections.append({"title": title, "png": base64.b64encode(buffer.getvalue()).decode()})
 
     def add_provenance(self, records: Sequence[Mapping[str, Any]]) -> None:

@@ -1,0 +1,87 @@
+"""The work of ``mne-nlbsp linearize``, and what its report says."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from .. import provenance, viz
+from ..viz.report import Report
+from . import recordings, samples
+from .job import start_job
+from .linearizer import Linearizer
+
+_OVERLAID_CHANNELS, _TRACE_SECONDS = 4, 5.0
+
+
+def run_linearize(
+    path: Path,
+    out: Path,
+    *,
+    bads: Sequence[str] = (),
+    n_jobs: int | None = None,
+    overwrite: bool = False,
+) -> tuple[Linearizer, list[Path]]:
+    """Write the straightened recording, the Linearizer, the provenance and a report."""
+    with start_job(path, out, overwrite, 4) as job:
+        job.claim("linearizer.json", "linear_provenance.json", "linear_report.html")
+        inst = job.read(bads)
+        job.claim(straightened := recordings.fif_suffix("linear", inst))
+
+        job.advance("Fitting")
+        linearizer = Linearizer(n_jobs=n_jobs).fit(inst)
+        result = linearizer.apply(inst)
+
+        job.advance("Drawing")
+        report = Report(f"Linearisation of {path.name}")
+        _add_summary(report, linearizer)
+        if linearizer.distorted_:
+            _add_overlay(report, linearizer, inst)
+        add_distortions(report, linearizer)
+        report.add_provenance(provenance.read_provenance(result))
+
+        with job.writing() as paths:
+            linearizer.save(paths["linearizer.json"])
+            provenance.write_provenance(result, paths["linear_provenance.json"])
+            report.save(paths["linear_report.html"])
+            # Single precision would change the other channels, and merge a saturation's values.
+            result.save(paths[straightened], fmt="double")
+    return linearizer, job.files
+
+
+def add_distortions(report: Report, linearizer: Linearizer) -> None:
+    """Show the curves, and the evidence with the distorted channels first."""
+    report.add_figure("Distortions", linearizer.plot_curves(show=False))
+    table = linearizer.evidence_.sort_values("distorted", ascending=False, kind="stable")
+    columns = {
+        "Channel": table.index,
+        "Verdict": table.verdict,
+        "Explained by the others": table.explained.map("{:.1%}".format, na_action="ignore"),
+        "Gain from a curve, nats": table.gain.map("{:z.2f}".format, na_action="ignore"),
+        "Gain in the lower tail": table.low.map("{:.2f}".format, na_action="ignore"),
+        "Gain in the upper tail": table.high.map("{:.2f}".format, na_action="ignore"),
+        "Clipped": table.clipped.map("{:.2%}".format),
+    }
+    report.add_table("Evidence", {name: values.fillna("") for name, values in columns.items()})
+
+
+def _add_summary(report: Report, linearizer: Linearizer) -> None:
+    record, verdicts = linearizer.provenance[-1], linearizer.evidence_.verdict
+    facts = {
+        "Corrected": ", ".join(linearizer.distorted_) or "none",
+        "Left alone": f"{sum(verdicts == 'linear')} channels that show no distortion",
+        "Cannot tell": ", ".join(verdicts.index[verdicts == "cannot tell"]) or "none",
+        "Samples": f"{record['results']['n_samples']:,}",
+    }
+    report.add_facts("Summary", facts, record["warnings"])
+
+
+def _add_overlay(report: Report, linearizer: Linearizer, inst: samples.Recording) -> None:
+    """Show the first distorted channels, around the largest correction."""
+    names, sfreq = linearizer.distorted_[:_OVERLAID_CHANNELS], inst.info["sfreq"]
+    before = samples.read_good_samples(inst, samples.match_channels(inst.info, names))
+    after = np.array([linearizer.curves_[n](row) for n, row in zip(names, before, strict=True)])
+    span = viz.span_around_peak(after - before, int(_TRACE_SECONDS * sfreq))
+    times = np.arange(span.start, span.stop) / sfreq
+    figure = viz.plot_overlay(times, before[:, span], after[:, span], names)
+    report.add_figure("Before and after", figure)

@@ -1,0 +1,242 @@
+"""`Linearizer`: find the channels that an amplifier bent, and straighten them."""
+
+import json
+from dataclasses import asdict
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import mne
+import numpy as np
+import pandas as pd
+from mne.utils import logger, warn
+from sklearn.exceptions import NotFittedError
+
+from .. import provenance
+from ..core import Curve, MinMISeparation
+from ..core.separation.estimator import FEWEST_SAMPLES
+from ..core.separation.recording import MIN_EXPLAINED
+from ..outputs import staged_files
+from . import mne_private, samples
+from .clipping import clipping_message, find_clipping, mark_clipping
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+FORMAT_VERSION = 1
+_FORMAT = "mne_nlbsp linearizer"
+_SECOND_DIFFERENCE = (1, -2, 1)  # removes offsets, drift, and most of a blink
+_FIGURES = ("explained", "gain", "low", "high", "clipped")
+
+
+class Linearizer:
+    """Find and undo a memoryless distortion, such as saturation, in each channel.
+
+    Channels predict each other, and a bent one does so better once it is straight. Fit and
+    apply it first: filtering, re-referencing and baseline correction blur a distortion.
+
+    Parameters
+    ----------
+    n_jobs : int or None
+        Threads; None is all cores. The result does not depend on it.
+
+    Attributes
+    ----------
+    ch_names : list of str
+        The channels of the fit.
+    distorted_ : list of str
+        Those that `apply` changes.
+    curves_ : dict of str to Curve
+        Their curves, from recorded to corrected values.
+    evidence_ : pandas.DataFrame
+        A row per channel: its ``verdict``, the figures of `mne_nlbsp.core.Evidence`, and
+        the share of its samples that are ``clipped``.
+    provenance : list of dict
+        See `mne_nlbsp.read_provenance`.
+    """
+
+    def __init__(self, *, n_jobs: int | None = None) -> None:
+        self.n_jobs = n_jobs
+        self.provenance: list[provenance.Record] = []
+
+    def __repr__(self) -> str:
+        """Say how many channels are distorted."""
+        if not self.provenance:
+            return "<Linearizer | not fitted>"
+        return f"<Linearizer | {len(self.curves_)} of {len(self.ch_names)} channels distorted>"
+
+    @property
+    def distorted_(self) -> list[str]:
+        """The channels that `apply` changes."""
+        return list(self.curves_)
+
+    @mne.verbose
+    def fit(
+        self,
+        inst: samples.Recording,
+        picks: Any = None,
+        start: float | None = None,
+        stop: float | None = None,
+        reject_by_annotation: bool = True,
+        verbose: Any = None,
+    ) -> Self:
+        """Learn the curves from a Raw or Epochs, which is neither changed nor loaded.
+
+        Parameters
+        ----------
+        inst : Raw or Epochs
+            Unfiltered data. Offsets and drift do no harm.
+        picks : str, list, slice or None
+            The channels; by default, the good data channels. More make a better fit.
+        start, stop : int, float or None
+            The part of a Raw to use, in samples or, as floats, in seconds.
+        reject_by_annotation : bool
+            Leave out the BAD spans of a Raw.
+        verbose : bool, str, int or None
+            MNE's logging level.
+        """
+        samples.require_recording(inst)
+        picks = mne_private.data_picks(inst.info, picks)
+        names = [inst.ch_names[pick] for pick in picks]
+        data, index = samples.read_segments(inst, picks, start, stop, reject_by_annotation)
+        digest, messages = provenance.digest(data), _advice(inst)
+        shares, lost = find_clipping(data)
+        if lost.any():
+            messages.append(clipping_message(np.array(names)[shares > 0].tolist(), lost.mean()))
+            data, index = data[:, ~lost], index[~lost]
+        samples.require_samples(len(index), max(FEWEST_SAMPLES, 2 * len(names)) + 2, "the fit")
+        if flat := [name for name, row in zip(names, data, strict=True) if np.ptp(row) == 0]:
+            messages.append(f"Flat, and left alone: {', '.join(flat)}.")
+        for message in messages:
+            warn(message)
+
+        core = MinMISeparation(
+            density="gaussian",
+            prefilter=_SECOND_DIFFERENCE,
+            n_jobs=self.n_jobs,
+            verbose=samples.shows_progress(),
+        ).fit(data.T, lengths=samples.segment_lengths(index))
+        self.ch_names = names
+        self.curves_ = {n: c for n, c in zip(names, core.curves_, strict=True) if not c.is_identity}
+        self._tabulate(asdict(core.evidence_) | {"clipped": shares})
+        record = provenance.new_record(
+            "Linearizer.fit",
+            {"start": start, "stop": stop, "reject_by_annotation": reject_by_annotation},
+            names,
+            digest,
+            convergence=asdict(core.convergence_),
+            results={"n_samples": len(index), "distorted": self.distorted_},
+            warnings=messages + core.warnings_,
+        )
+        self.provenance = [*provenance.read_provenance(inst), record]
+        logger.info(f"Distorted channels: {', '.join(self.distorted_) or 'none'}")
+        return self
+
+    @mne.verbose
+    def apply(self, inst: samples.Recording, verbose: Any = None) -> samples.Recording:
+        """Return a loaded copy with the distorted channels straightened, in the same units.
+
+        Channels are matched by name, and all others stay bit for bit the same. Hard clipping
+        cannot be undone, so a Raw gets ``BAD_clipping`` annotations.
+        """
+        self._require_fit()
+        samples.require_recording(inst)
+        picks = samples.match_channels(inst.info, self.distorted_)
+        if picks.size and self.provenance[-1] in provenance.read_provenance(inst):
+            raise ValueError("This Linearizer has already been applied to these data.")
+        result = inst.copy().load_data()
+        present = [name for name in self.ch_names if name in result.ch_names]
+        messages = mark_clipping(result, present) if present else []
+        data = mne_private.loaded_data(result)
+        digest = provenance.digest([data[pick] for pick in picks])
+        for pick, curve in zip(picks, self.curves_.values(), strict=True):
+            data[pick] = curve(data[pick])
+        record = provenance.new_record(
+            "Linearizer.apply", {}, self.distorted_, digest, warnings=messages
+        )
+        provenance.append(result, [*self.provenance, record])
+        return result
+
+    def plot_curves(self, *, show: bool = True) -> "Figure":
+        """Plot every channel's evidence, and the curve of each distorted one."""
+        from .. import viz  # matplotlib is slow to import, and fitting does not need it
+
+        self._require_fit()
+        table = self.evidence_
+        figure = viz.plot_distortions(self.curves_, table.index, table.low, table.high)
+        return viz.shown(figure, show)
+
+    def save(self, fname: str | PathLike[str], *, overwrite: bool = False) -> None:
+        """Write the curves, the evidence and the provenance as JSON, for `read_linearizer`."""
+        self._require_fit()
+        figures = self.evidence_[list(_FIGURES)]
+        content = {
+            "format": _FORMAT,
+            "version": FORMAT_VERSION,
+            "channels": self.ch_names,
+            "curves": {
+                name: {"observed": curve.observed.tolist(), "linear": curve.linear.tolist()}
+                for name, curve in self.curves_.items()
+            },
+            "evidence": figures.astype(object).where(figures.notna(), None).to_dict("list"),
+            "provenance": self.provenance,
+        }
+        path = Path(fname)
+        if path.suffix.lower() != ".json":
+            raise ValueError(f"A Linearizer is saved as JSON, so {path.name} must end in .json.")
+        with staged_files(path.parent, [path.name], overwrite) as stage:
+            (stage / path.name).write_text(json.dumps(content) + "\n", encoding="utf-8")
+
+    def _tabulate(self, figures: dict[str, Any]) -> None:
+        index = pd.Index(self.ch_names, name="channel")
+        table = pd.DataFrame({name: figures[name] for name in _FIGURES}, index, dtype=float)
+        distorted = index.isin(self.distorted_)
+        verdicts = {
+            "saturated": distorted & (table.low * table.high < 1),
+            "expanded": distorted,
+            "linear": table.explained > MIN_EXPLAINED,
+        }
+        table.insert(0, "distorted", distorted)
+        table.insert(
+            0, "verdict", np.select(list(verdicts.values()), list(verdicts), "cannot tell")
+        )
+        self.evidence_ = table
+
+    def _require_fit(self) -> None:
+        if not self.provenance:
+            raise NotFittedError("This Linearizer is not fitted yet. Call fit first.")
+
+
+def read_linearizer(fname: str | PathLike[str]) -> Linearizer:
+    """Load what `Linearizer.save` wrote."""
+    linearizer = Linearizer()
+    try:
+        content = json.loads(Path(fname).read_bytes())
+        if content["format"] != _FORMAT:
+            raise ValueError(f"its format is {content['format']!r}")
+        if content["version"] > FORMAT_VERSION:
+            raise ValueError(f"it has version {content['version']}, so upgrade mne_nlbsp")
+        linearizer.ch_names = list(content["channels"])
+        linearizer.curves_ = {
+            name: Curve(np.array(points["observed"], float), np.array(points["linear"], float))
+            for name, points in content["curves"].items()
+        }
+        linearizer._tabulate(content["evidence"])
+        linearizer.provenance = provenance.checked(content["provenance"])
+    except (ValueError, TypeError, KeyError, AttributeError) as error:
+        raise ValueError(f"Cannot read {fname} as a Linearizer: {error}") from error
+    return linearizer
+
+
+def _advice(inst: samples.Recording) -> list[str]:
+    done = {
+        "high-pass filtered": inst.info["highpass"] >= 0.5,
+        "re-referenced": inst.info["custom_ref_applied"],
+        "baseline-corrected": getattr(inst, "baseline", None) is not None,
+    }
+    if steps := [step for step, happened in done.items() if happened]:
+        return [
+            f"The data are {' and '.join(steps)}, which hides any distortion that came before. "
+            "Fit on the recording as it was stored."
+        ]
+    return []
