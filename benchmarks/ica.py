@@ -3,12 +3,10 @@
 Run ``python -m benchmarks.ica`` for everything, or name some of the parts.
 """
 
-import argparse
 import os
 import subprocess
 import sys
 import tempfile
-import warnings
 from functools import partial
 
 import jamica
@@ -22,7 +20,7 @@ from mne_nlbsp.core import SplineInfomax
 from mne_nlbsp.datasets import separation_snr, simulate_eeg, simulate_mixture
 
 from . import ica_scores
-from .common import RESULTS, peak_bytes, real_data, show, time_limit, timed
+from .common import RESULTS, peak_bytes, real_data, run_parts, show, time_command, time_limit, timed
 
 RANKS = {"eeglab_data.set": 32, "S088R10.edf": 64, "rest30.edf": 29}
 PEERS = ("fastica", "infomax", "picard")
@@ -50,17 +48,16 @@ def amica(name, fold, train, rank):
         data = train.get_data() / train.get_data().std()
         run = partial(jamica.amica, data, rank, whiten=True, random_state=0, max_iter=1000)
         seconds, (sphering, rotation, _) = timed(run)
-        RESULTS.mkdir(exist_ok=True)
         np.savez(kept, matrix=rotation @ sphering, seconds=seconds)
     with np.load(kept) as saved:
         return saved["matrix"], float(saved["seconds"])
 
 
-def quality(folds=(3,)):
+def quality(held_out=(3,)):
     """Score each method on held-out blocks, and count near-dipolar components."""
     gains, dipolar = {}, {}
     for name, raw, rank in recordings():
-        for fold in folds:
+        for fold in held_out:
             train, test = ica_scores.split_blocks(raw, fold)
             found = {m: ica_scores.unmixing(fit(m, train, rank)) for m in (*PEERS, "spline")}
             found["amica"], seconds = amica(name, fold, train, rank)
@@ -70,7 +67,7 @@ def quality(folds=(3,)):
             if fold == 3:
                 dipolar[name] = {m: ica_scores.dipolar_share(w, raw.info) for m, w in found.items()}
     table = pd.DataFrame(gains).T.rename_axis(["recording", "held-out block"])
-    show(f"ica-gain-{len(folds)}", "Held-out gain on Picard, nats per sample", table)
+    show(f"ica-gain-{len(held_out)}", "Held-out gain on Picard, nats per sample", table)
     print(
         f"Spline over AMICA: mean of ratios {table.ratio.mean():.2f}, ratio of means "
         f"{table.spline.mean() / table.amica.mean():.2f}, lowest {table.ratio.min():.2f}"
@@ -171,38 +168,19 @@ def command():
 
         seconds = {"--help": run("-m", "mne_nlbsp", "--help")}
         seconds["compiling"] = run("-c", tiny_fit) - run("-c", tiny_fit)
-        for name in RANKS:
-            path = real_data() / "eeg" / name
-            seconds[f"ica {name}"] = run("-m", "mne_nlbsp", "ica", path, "--out", folder)
+    for name in RANKS:
+        seconds[f"ica {name}"] = time_command("ica", real_data() / "eeg" / name)
     show("ica-command", "Whole processes", pd.DataFrame({"seconds": seconds}))
 
 
-PARTS = {
-    "quality": quality,
-    "speed": speed,
-    "arrays": arrays,
-    "command": command,
-    "growth": growth,
-    "large": large,
-    "folds": partial(quality, folds=range(4)),
-}
-
-
-def main():
-    """Run the parts named on the command line."""
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}")
-    parts = parser.parse_args().parts or [part for part in PARTS if part != "folds"]
-    if unknown := set(parts) - set(PARTS):
-        parser.error(f"unknown part {unknown.pop()}")
-    mne.set_log_level("error")
-    warnings.simplefilter("ignore")  # the peers often stop at their limit of iterations
-    warm_up = simulate_eeg(20)[0]
-    for method in ("spline", *PEERS):
-        fit(method, warm_up, 32)
-    for part in parts:
-        PARTS[part]()
+def folds():
+    """Score as `quality` does, holding out each of the four blocks in turn."""
+    quality(range(4))
 
 
 if __name__ == "__main__":
-    main()
+    mne.set_log_level("error")
+    warm_up = simulate_eeg(20)[0]
+    for method in ("spline", *PEERS):
+        fit(method, warm_up, 32)
+    run_parts(__doc__, [quality, speed, arrays, command, growth, large], optional=[folds])

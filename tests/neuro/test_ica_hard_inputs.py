@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import mne_nlbsp as nl
 from mne_nlbsp.datasets import separation_snr, simulate_mixture
-from mne_nlbsp.neuro.recordings import mark_clipping
+from mne_nlbsp.neuro.clipping import mark_clipping
 
 
 def sources(ica, raw):
