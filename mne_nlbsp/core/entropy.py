@@ -31,7 +31,8 @@ _GAUSSIAN = np.log(2 * np.pi * np.e) / 2
 
 @cache
 def _dither(blur: float) -> Floats:
-    return (blur * np.random.default_rng(0).normal(size=2**16)).astype(np.float32)
+    # No small seed: a simulated source would then be this very noise.
+    return (blur * np.random.default_rng(0x5EED_D17E).normal(size=2**16)).astype(np.float32)
 
 
 class SplineEntropy:
