@@ -15,6 +15,7 @@ from pathlib import Path
 from . import __version__
 
 _ARTEFACTS = ("eog", "ecg", "muscle")
+_KINDS = ("calcium", "synaptic", "extracellular", "eeg")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -80,6 +81,29 @@ def _linearize(arguments: argparse.Namespace) -> tuple[Iterable[str], Iterable[P
     return [f"Straightened channels: {', '.join(linearizer.distorted_) or 'none'}."], files
 
 
+def _spikes(arguments: argparse.Namespace) -> tuple[Iterable[str], Iterable[Path]]:
+    from .neuro.spike_job import run_spikes
+
+    spikes, files = run_spikes(
+        arguments.file,
+        arguments.out,
+        sfreq=arguments.sfreq,
+        time_along=arguments.time_along,
+        channels=arguments.channels,
+        bads=arguments.bads,
+        overwrite=arguments.overwrite,
+        kind=arguments.kind,
+        polarity=arguments.polarity,
+        time_scale=arguments.time_scale,
+        threshold=arguments.threshold,
+        n_jobs=arguments.jobs,
+    )
+    empty = spikes.quality.nothing_to_find
+    return [
+        f"{len(spikes.events)} events; {empty.sum()} of {len(empty)} channels have nothing to find."
+    ], files
+
+
 def _demo(arguments: argparse.Namespace) -> tuple[Iterable[str], Iterable[Path]]:
     from .demo import run_demo
 
@@ -113,12 +137,14 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
 
-    on_recording = argparse.ArgumentParser(add_help=False)
-    add = on_recording.add_argument
-    add("recording", type=Path, metavar="RECORDING", help="any file that MNE reads")
+    on_channels = argparse.ArgumentParser(add_help=False)
+    add = on_channels.add_argument
     add("--out", type=Path, required=True, metavar="DIR", help="the output folder")
     add("--bads", nargs="+", default=[], metavar="NAME", help="channels to leave out")
     add("--jobs", type=int, metavar="N", help="threads (default: all cores)")
+    on_recording = argparse.ArgumentParser(add_help=False, parents=[on_channels])
+    add = on_recording.add_argument
+    add("recording", type=Path, metavar="RECORDING", help="any file that MNE reads")
 
     ica = commands.add_parser(
         "ica",
@@ -158,10 +184,35 @@ def _parser() -> argparse.ArgumentParser:
     )
     linearize.set_defaults(run=_linearize)
 
+    spikes = commands.add_parser(
+        "spikes",
+        parents=[on_channels],
+        help="find calcium, synaptic, extracellular or interictal events",
+        description="Learn each trace's kernel and noise. Write the events, the deconvolved "
+        "activity, the provenance and a report.",
+    )
+    spikes.set_defaults(run=_spikes)
+    add = spikes.add_argument
+    add(
+        "file",
+        type=Path,
+        metavar="FILE",
+        help="a file that MNE reads, .abf, .npy or delimited text",
+    )
+    add("--kind", required=True, type=str.lower, choices=_KINDS, help="the kind of event")
+    add("--sfreq", type=float, metavar="HZ", help="the sampling rate of .npy or text")
+    add(
+        "--time-along", choices=("rows", "columns"), help="if the layout of .npy or text is unclear"
+    )
+    add("--channels", nargs="+", default=[], metavar="NAME", help="default: all that carry data")
+    add("--polarity", type=str.lower, choices=("positive", "negative"), help="default: learned")
+    add("--time-scale", type=float, metavar="S", help="a decay time, or a spike's width")
+    add("--threshold", type=float, metavar="SD", help="the least event, in noise deviations")
+
     demo = commands.add_parser("demo", help="run on simulated data and write a report")
     demo.set_defaults(run=_demo)
     demo.add_argument("--out", type=Path, metavar="DIR", help="default: a new temporary folder")
 
-    for command in (ica, linearize, demo):
+    for command in (ica, linearize, spikes, demo):
         command.add_argument("--overwrite", action="store_true", help="replace existing outputs")
     return parser

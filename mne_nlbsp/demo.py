@@ -5,16 +5,46 @@ from pathlib import Path
 import mne
 import numpy as np
 
-from .datasets import separation_snr, simulate_eeg
+from .datasets import separation_snr, simulate_eeg, simulate_events
 from .neuro.ica_job import run_ica
 from .neuro.linearizer import read_linearizer
+from .neuro.spike_job import run_spikes
 from .outputs import staged_files
 
 _SATURATED = ["C3", "Pz"]
 
 
 def run_demo(out: Path, overwrite: bool = False) -> tuple[list[str], list[Path]]:
-    """Simulate EEG, clean it as ``mne-nlbsp ica`` does, and return findings and files."""
+    """Run each job as its command does, and return findings and files."""
+    results = [job(out, overwrite) for job in (_eeg, _calcium)]
+    return [line for lines, _ in results for line in lines], [
+        f for _, files in results for f in files
+    ]
+
+
+def _calcium(out: Path, overwrite: bool) -> tuple[list[str], list[Path]]:
+    raw, truth = simulate_events("calcium", n_channels=8)
+    traces = out / "calcium.npy"
+    with staged_files(out, [traces.name], overwrite) as stage:
+        np.save(stage / traces.name, raw.get_data())
+    spikes, files = run_spikes(
+        traces, out, sfreq=raw.info["sfreq"], kind="calcium", overwrite=overwrite
+    )
+    found = [
+        spikes.events["sample"][spikes.events.channel == name] for name in spikes.quality.index
+    ]
+    hits = sum(
+        np.isin(true[:, None] + [-1, 0, 1], own).any(axis=1).sum()
+        for true, own in zip(truth, found, strict=True)
+    )
+    finding = (
+        f"Simulated {sum(map(len, truth))} spikes in {len(truth)} calcium traces. Found "
+        f"{len(spikes.events)} events, {hits} of them within a frame of a spike."
+    )
+    return [finding], [traces, *files]
+
+
+def _eeg(out: Path, overwrite: bool) -> tuple[list[str], list[Path]]:
     raw, truth = simulate_eeg()
     true = raw.get_data(_SATURATED)
     raw.apply_function(

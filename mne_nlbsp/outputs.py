@@ -4,6 +4,10 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 def check_free(folder: Path, names: Iterable[str], overwrite: bool) -> None:
@@ -28,3 +32,18 @@ def staged_files(folder: Path, names: Iterable[str], overwrite: bool) -> Iterato
         check_free(folder, [path.name for path in written], overwrite)
         for path in written:
             path.replace(folder / path.name)
+
+
+def write_tsv(table: "pd.DataFrame", path: Path) -> None:
+    """Write a table without its index. Text that a spreadsheet would run gets an apostrophe."""
+
+    def inert(cell: object) -> object:
+        risky = isinstance(cell, str) and cell.lstrip(" ").startswith(
+            ("=", "+", "-", "@", "\t", "\r")
+        )
+        return f"'{cell}" if risky else cell
+
+    table = table.apply(lambda column: column if column.dtype.kind in "biuf" else column.map(inert))
+    table.rename(columns=inert).to_csv(
+        path, sep="\t", index=False, na_rep="n/a", float_format="%.10g"
+    )

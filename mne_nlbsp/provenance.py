@@ -25,6 +25,7 @@ Record = dict[str, Any]
 
 FORMAT_VERSION = 1
 _TAG = "mne_nlbsp provenance "
+_KEY = "mne_nlbsp_provenance"
 _NO_DATE = (0, 2**31 - 1)  # MNE's value for a date that is not set
 
 
@@ -64,11 +65,20 @@ def digest(channels: Sequence[NDArray[Any]] | NDArray[Any]) -> str:
 
 
 def append(target: Any, records: Iterable[Record]) -> None:
-    """Add to an ICA, Raw, Epochs or Evoked those records that it does not have yet."""
+    """Add to an MNE, pandas or xarray object those records that it does not have yet."""
     known = read_provenance(target)
     new = [record for record in records if record not in known]
     if isinstance(target, mne.preprocessing.ICA):
         target.fit_params["provenance"] = _encode(known + new)
+        return
+    if isinstance(target, mne.Annotations):
+        if len(target):
+            target.extras[0][_KEY] = _encode(known + new)
+        return
+    if hasattr(target, "attrs"):
+        target.attrs[_KEY] = _encode(known + new)
+        for variable in getattr(target, "data_vars", {}).values():
+            variable.attrs[_KEY] = target.attrs[_KEY]
         return
     info = target.info
     texts = [_TAG + _encode([record]) for record in new]
@@ -84,7 +94,7 @@ def read_provenance(source: Any) -> list[Record]:
 
     Parameters
     ----------
-    source : ICA, Linearizer, Raw, Epochs, Evoked, Info or path-like
+    source : object or path-like
         A fitted object, data that a step returned or changed, or a saved file of either.
         For a format that cannot hold the record, such as EDF, the file that
         `write_provenance` put beside it is read.
@@ -98,6 +108,10 @@ def read_provenance(source: Any) -> list[Record]:
         return _read_file(Path(source))
     if isinstance(source, mne.preprocessing.ICA):
         return _decode(source.fit_params.get("provenance", "[]"))
+    if isinstance(source, mne.Annotations):
+        return _decode(next((extra[_KEY] for extra in source.extras if _KEY in extra), "[]"))
+    if hasattr(source, "attrs"):
+        return _decode(source.attrs.get(_KEY, "[]"))
     if hasattr(source, "provenance"):
         return deepcopy(source.provenance)
     info = getattr(source, "info", source)
@@ -144,6 +158,15 @@ def _sidecar(path: Path) -> Path:
 def _read_file(path: Path) -> list[Record]:
     if not path.exists():
         raise FileNotFoundError(f"{path} does not exist.")
+    if path.suffix == ".npz":
+        with np.load(path, allow_pickle=False) as file:
+            return _decode(file["header"].tobytes().decode()) if "header" in file else []
+    if path.suffix == ".nc":
+        import xarray as xr
+
+        with xr.open_dataset(path) as dataset:
+            holders = [dataset, *dataset.data_vars.values()]
+            return next(filter(None, map(read_provenance, holders)), [])
     if not path.name.lower().endswith((".fif", ".fif.gz")):
         sidecar = _sidecar(path)
         return _decode(sidecar.read_text(encoding="utf-8-sig")) if sidecar.exists() else []
@@ -166,6 +189,14 @@ def _decode(text: str) -> list[Record]:
     except ValueError as error:
         raise ValueError(f"This is not mne_nlbsp provenance, or it is damaged: {error}") from error
     return checked(content.get("provenance") if isinstance(content, dict) else content)
+
+
+def require_format(header: Mapping[str, Any], name: str, newest: int) -> None:
+    """Refuse a saved result of another kind, or from a later version."""
+    if header["format"] != name:
+        raise ValueError(f"its format is {header['format']!r}")
+    if header["version"] > newest:
+        raise ValueError(f"it has version {header['version']}, so upgrade mne_nlbsp")
 
 
 def checked(records: Any) -> list[Record]:

@@ -10,13 +10,18 @@ from .exceptions import UnidentifiableWarning
 from .ica.estimator import SplineInfomax
 from .separation.estimator import MinMISeparation
 from .separation.evidence import Evidence
+from .spikes.estimator import SpikeDeconvolution
+from .spikes.model import Inference, Kernel
 
 __all__ = [
     "Curve",
     "Evidence",
     "Filter",
+    "Inference",
+    "Kernel",
     "MinMIDeconvolution",
     "MinMISeparation",
+    "SpikeDeconvolution",
     "SplineInfomax",
     "UnidentifiableWarning",
 ]

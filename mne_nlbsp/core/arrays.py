@@ -10,23 +10,23 @@ Integers = NDArray[np.integer[Any]]
 Mask = NDArray[np.bool_]
 
 
-def first_nonfinite(signals: Floats) -> tuple[int, int] | None:
+def first_nonfinite(signals: Floats, allow_nan: bool = False) -> tuple[int, int] | None:
     """Return channel and sample of the earliest NaN or infinity, if there is one."""
     with np.errstate(invalid="ignore", over="ignore"):
         if np.isfinite(signals.sum()):
             return None
-    bad = ~np.isfinite(signals)
+    bad = np.isinf(signals) if allow_nan else ~np.isfinite(signals)
     sample = int(bad.any(axis=0).argmax())
     channel = int(bad[:, sample].argmax())
     return (channel, sample) if bad[channel, sample] else None
 
 
-def require_finite(signals: Floats) -> None:
+def require_finite(signals: Floats, allow_nan: bool = False) -> None:
     """Refuse NaN and infinity, saying where the first one is."""
-    if (where := first_nonfinite(signals)) is not None:
+    if (where := first_nonfinite(signals, allow_nan)) is not None:
         raise ValueError(
-            f"X must hold no NaN or infinity, but column {where[0]} is {signals[where]} "
-            f"in row {where[1]}."
+            f"X must hold no {'' if allow_nan else 'NaN or '}infinity, but column {where[0]} is "
+            f"{signals[where]} in row {where[1]}."
         )
 
 

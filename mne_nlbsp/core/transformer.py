@@ -6,6 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from .arrays import Floats, require_finite
@@ -13,6 +14,14 @@ from .arrays import Floats, require_finite
 
 class BlindTransformer(TransformerMixin, BaseEstimator):
     """Checks of input, and a record of warnings."""
+
+    #: Whether NaN marks a gap. Otherwise it is refused, as infinity always is.
+    _gaps_allowed = False
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self._gaps_allowed
+        return tags
 
     def _signals(self, X: ArrayLike, reset: bool, max_channels: float = np.inf) -> Floats:
         """Return ``X`` as channels x samples, without a copy if it holds floats."""
@@ -33,7 +42,7 @@ class BlindTransformer(TransformerMixin, BaseEstimator):
                 f"X has {samples.shape[1]} columns and the limit is {max_channels}. Rows must be "
                 "samples and columns channels: is it transposed?"
             )
-        require_finite(samples.T)
+        require_finite(samples.T, self._gaps_allowed)
         return samples.T
 
     def _sources(self, X: ArrayLike, n_sources: int) -> Floats:

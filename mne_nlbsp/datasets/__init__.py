@@ -1,6 +1,7 @@
 """Seeded simulators whose truth is known."""
 
 from .eeg import simulate_eeg
+from .events import simulate_events
 from .nonlinear import DISTORTIONS, deconvolution_snr, simulate_post_nonlinear, simulate_wiener
 from .sources import SOURCE_KINDS, separation_snr, simulate_mixture
 
@@ -10,6 +11,7 @@ __all__ = [
     "deconvolution_snr",
     "separation_snr",
     "simulate_eeg",
+    "simulate_events",
     "simulate_mixture",
     "simulate_post_nonlinear",
     "simulate_wiener",

@@ -8,7 +8,7 @@ import numpy as np
 from ..core.arrays import Floats, Mask, runs
 from ..core.clipping import clipped_samples
 from . import mne_private
-from .samples import Recording, read_raw_samples, usable_index
+from .samples import Recording, annotations_at, read_raw_samples, usable_index
 
 _BRIDGE = 0.05  # seconds: rails hit again within this time make one span
 
@@ -42,11 +42,7 @@ def annotate_clipping(raw: mne.io.BaseRaw, picks: Any = None) -> mne.Annotations
         onsets.extend(starts / sfreq)
         durations.extend((stops - starts) / sfreq)
         channels += [[raw.ch_names[picks[channel]]]] * len(starts)
-    date = raw.info["meas_date"]
-    offset = 0.0 if date is None else raw.first_time
-    return mne.Annotations(
-        np.add(onsets, offset), durations, "BAD_clipping", orig_time=date, ch_names=channels
-    )
+    return annotations_at(raw, onsets, durations, "BAD_clipping", channels)
 
 
 def mark_clipping(inst: Recording, picks: Any = None) -> list[str]:

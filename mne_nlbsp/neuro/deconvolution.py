@@ -26,7 +26,7 @@ def deconvolve(
     raw : mne.io.Raw
         The recording. It is neither changed nor loaded.
     picks : str, list, slice or None
-        The channels; by default, the good data channels, or else the ``misc`` ones.
+        The channels; by default, the good data channels, or else all good ones but stimuli.
     n_jobs : int or None
         Threads; None is all cores.
     verbose : bool, str, int or None

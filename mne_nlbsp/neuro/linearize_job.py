@@ -45,7 +45,7 @@ def run_linearize(
             provenance.write_provenance(result, paths["linear_provenance.json"])
             report.save(paths["linear_report.html"])
             # Single precision would change the other channels, and merge a saturation's values.
-            result.save(paths[straightened], fmt="double")
+            recordings.save_recording(result, paths[straightened], "double")
     return linearizer, job.files
 
 

@@ -212,10 +212,7 @@ def read_linearizer(fname: str | PathLike[str]) -> Linearizer:
     linearizer = Linearizer()
     try:
         content = json.loads(Path(fname).read_bytes())
-        if content["format"] != _FORMAT:
-            raise ValueError(f"its format is {content['format']!r}")
-        if content["version"] > FORMAT_VERSION:
-            raise ValueError(f"it has version {content['version']}, so upgrade mne_nlbsp")
+        provenance.require_format(content, _FORMAT, FORMAT_VERSION)
         linearizer.ch_names = list(content["channels"])
         linearizer.curves_ = {
             name: Curve(np.array(points["observed"], float), np.array(points["linear"], float))

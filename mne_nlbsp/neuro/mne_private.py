@@ -25,9 +25,10 @@ def data_picks(info: mne.Info, picks: Any) -> Integers:
 
 
 def signal_picks(info: mne.Info, picks: Any) -> Integers:
-    """Resolve picks, None being the good data channels or else the good ``misc`` ones."""
+    """Resolve picks, None being the good data channels or else all good ones but stimuli."""
     if picks is None and not len(_picks_to_idx(info, None, "data", allow_empty=True)):
-        picks = "misc"
+        kinds = zip(info["ch_names"], info.get_channel_types(), strict=True)
+        picks = [name for name, kind in kinds if kind != "stim" and name not in info["bads"]]
     return data_picks(info, picks)
 
 

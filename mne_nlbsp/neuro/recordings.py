@@ -1,10 +1,12 @@
 """Recordings as the commands read, prepare and write them."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 import mne
 import numpy as np
+from mne.utils import warn
 
 from .. import provenance
 from . import mne_private
@@ -41,18 +43,31 @@ def fif_suffix(word: str, inst: Recording) -> str:
     return f"{word}_{'raw' if isinstance(inst, mne.io.BaseRaw) else 'epo'}.fif"
 
 
-def save_recording(inst: Recording, path: Path) -> None:
-    """Write a FIF file that is as precise as the file that the data came from."""
-    inst.save(path, fmt="double" if getattr(inst, "orig_format", None) == "double" else "single")
+def save_recording(inst: Recording, path: Path, fmt: str | None = None) -> None:
+    """Write a FIF file, by default as precise as the file that the data came from."""
+    if foreign := {
+        name: name.encode("ascii", "backslashreplace").decode()
+        for name in inst.ch_names
+        if not name.isascii()
+    }:
+        warn(f"FIF takes only ASCII names, so {path.name} has {', '.join(foreign.values())}.")
+        inst = inst.copy().rename_channels(foreign)
+    precise = getattr(inst, "orig_format", None) == "double"
+    inst.save(path, fmt=fmt or ("double" if precise else "single"))
 
 
-def describe_channels(inst: Recording, bads: list[str], montage: str | None) -> None:
-    """Mark more channels as bad, and set positions from a standard montage or a file."""
-    if unknown := [name for name in bads if name not in inst.ch_names]:
+def require_channels(inst: Recording, names: Sequence[str]) -> None:
+    """Refuse names that the recording does not have, listing those that it has."""
+    if unknown := [name for name in names if name not in inst.ch_names]:
         raise ValueError(
             f"There is no channel {', '.join(unknown)}. The channels are "
             f"{', '.join(inst.ch_names)}."
         )
+
+
+def describe_channels(inst: Recording, bads: list[str], montage: str | None) -> None:
+    """Mark more channels as bad, and set positions from a standard montage or a file."""
+    require_channels(inst, bads)
     inst.info["bads"] = list(dict.fromkeys(inst.info["bads"] + bads))
     if montage is not None:
         is_file = Path(montage).is_file()

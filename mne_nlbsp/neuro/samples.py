@@ -69,13 +69,28 @@ def read_raw_samples(raw: mne.io.BaseRaw, picks: Integers, index: Integers) -> F
         piece = raw.get_data(picks, int(wanted[0]), int(wanted[-1]) + 1)
         whole = piece.shape[1] == len(wanted)
         data[:, first:last] = piece if whole else piece[:, wanted - wanted[0]]
-    if (where := first_nonfinite(data)) is not None:
+    _require_finite(raw, picks, index, data, allow_nan=False)
+    return data
+
+
+def read_with_gaps(raw: mne.io.BaseRaw, picks: Integers) -> Floats:
+    """Copy all samples, with NaN in BAD spans."""
+    data = raw.get_data(picks)
+    data[:, mne_private.bad_samples(raw)] = np.nan
+    _require_finite(raw, picks, range(raw.n_times), data, allow_nan=True)
+    return data
+
+
+def _require_finite(
+    raw: mne.io.BaseRaw, picks: Integers, index: Integers | range, data: Floats, allow_nan: bool
+) -> None:
+    if (where := first_nonfinite(data, allow_nan)) is not None:
         raise ValueError(
             f"Channel {raw.ch_names[picks[where[0]]]} is {data[where]} at "
-            f"{index[where[1]] / raw.info['sfreq']:.3f} s, and the fit takes no NaN or infinity. "
-            "Cover the span with a BAD annotation, or mark the channel as bad."
+            f"{index[where[1]] / raw.info['sfreq']:.3f} s, and the fit takes no "
+            f"{'' if allow_nan else 'NaN or '}infinity. Cover the span with a BAD annotation, or "
+            "mark the channel as bad."
         )
-    return data
 
 
 def read_epochs_samples(epochs: mne.BaseEpochs, picks: Integers, decim: int = 1) -> Floats:
@@ -136,6 +151,20 @@ def derived_raw(raw: mne.io.BaseRaw, picks: Integers, data: Floats) -> mne.io.Ra
     for i, own in enumerate(annotations.ch_names):
         annotations.ch_names[i] = tuple(name for name in own if name in names)
     return result.set_annotations(annotations)
+
+
+def annotations_at(
+    raw: mne.io.BaseRaw,
+    times: Any,
+    duration: Any,
+    description: Any,
+    ch_names: Any,
+    extras: Any = None,
+) -> mne.Annotations:
+    """Return annotations at seconds of ``raw.times``, as ``raw.set_annotations`` takes them."""
+    date = raw.info["meas_date"]
+    onsets = np.add(times, 0.0 if date is None else raw.first_time)
+    return mne.Annotations(onsets, duration, description, date, ch_names, extras=extras)
 
 
 def match_channels(info: mne.Info, names: list[str]) -> Integers:

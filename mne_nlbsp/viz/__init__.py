@@ -3,6 +3,7 @@
 from .components import plot_component_rows, plot_overlay, span_around_peak
 from .curves import plot_distortions
 from .densities import plot_densities, plot_infomax_curves
+from .spikes import plot_raster, plot_spike_fit
 from .style import shown
 
 __all__ = [
@@ -11,6 +12,8 @@ __all__ = [
     "plot_distortions",
     "plot_infomax_curves",
     "plot_overlay",
+    "plot_raster",
+    "plot_spike_fit",
     "shown",
     "span_around_peak",
 ]

@@ -1,0 +1,1 @@
+"""Sparse events under an unknown kernel, an unknown distortion and noise."""

@@ -1,0 +1,224 @@
+"""Calcium traces: non-negative activity under an exponential decay and a mild distortion.
+
+Spikes overlap too much to be matched one by one, so all are found together, by the pooling
+algorithm of Friedrich, Zhou and Paninski (2017).
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.ndimage import gaussian_filter1d, median_filter
+
+from ..arrays import Floats, runs
+from ..compiled import kernel
+from ..curve import Curve
+from . import traces
+from .model import Hints, Inference, Kernel, Silent, TraceModel
+
+_LEARNING_RATE, _LEARNING_BINS = 10.0, 12_000  # Hz: at this rate a rise is nearly a step
+_DECAYS = np.geomspace(0.06, 5, 14)  # seconds
+_BASELINE_SECONDS, _BASELINE_BIN, _BASELINE_PERCENTILE = 30.0, 0.5, 10.0
+_EVENT_PRICE = 8.0  # in log squared error, times the share of bins with an event
+# In noise deviations: the least event while learning, the shrinkage, and the least event.
+_LEAST, _SHRINKAGE, _THRESHOLD = 2.5, 3.0, 5.5
+_SHOT_NOISE = 0.1  # added variance per noise deviation of signal
+_KNEE = 33.0  # noise deviations, at which a cooperative indicator reads double
+_SATURATION_PRICE = 0.3  # in log squared error: a slow rise also passes for a saturation
+_JITTER = np.array([3, 10, 3]) / 16  # a spike may belong to the frame before or after
+
+
+@dataclass(frozen=True)
+class CalciumModel:
+    """``polarity * (trace - baseline) = bent(calcium) + noise``, calcium decaying exponentially.
+
+    ``bend`` is in inverse units of the trace; see `_bent`. ``noise`` is the deviation of white
+    noise that would look the same in bins of a tenth of a second.
+    """
+
+    sfreq: float
+    polarity: int
+    decay: float
+    bend: float
+    noise: float
+    top: float
+    threshold: float
+
+    @cached_property
+    def kernels(self) -> list[Kernel]:
+        """The decay."""
+        times = np.arange(int(5 * self.decay * self.sfreq) + 2) / self.sfreq
+        return [Kernel(times, self.polarity * np.exp(-times / self.decay))]
+
+    @cached_property
+    def curve(self) -> Curve:
+        """The distortion of departures from the baseline."""
+        if self.bend == 0:
+            return Curve.identity()
+        observed = self.top * np.concatenate([[-1, -0.1], np.linspace(0, 1, 100), [2]])
+        points = self.polarity * np.array([observed, _straightened(observed, self.bend)])
+        return Curve(*points[:, :: self.polarity])
+
+    def infer(self, trace: Floats) -> Inference:
+        """Deconvolve a trace, and gather the activity into events."""
+        rest = _baseline(self.polarity * trace, self.sfreq)
+        x = _straightened(self.polarity * trace - rest, self.bend)
+        keep = np.exp(-1 / (self.decay * self.sfreq))
+        length = np.sqrt(1 - keep**2)  # one over that of the kernel
+        calcium, jumps = _pool(x, keep, _SHRINKAGE * self.noise * (1 - keep) / length, 0.0)
+        gaps = np.isnan(x)
+        for start, stop in runs(gaps):  # after a long gap, nobody knows when the rise was
+            if start == 0 or stop - start > max(2, 0.1 * self.sfreq):
+                jumps[stop : stop + 2 + int(0.05 * self.sfreq)] = 0
+
+        smooth = gaussian_filter1d(jumps, max(0.03 * self.sfreq, 0.7))
+        valley = (smooth[1:-1] <= smooth[:-2]) & (smooth[1:-1] < smooth[2:])
+        borders = np.concatenate([[0], np.flatnonzero(valley) + 1])
+        sizes, total = np.add.reduceat(jumps, borders), jumps.cumsum()
+        scores = sizes / (self.noise * length) + _SHRINKAGE
+        found = (sizes > 0) & (scores >= self.threshold)
+        onsets = np.searchsorted(total, (total - jumps)[borders[found]] + 0.3 * sizes[found])
+        activity = np.convolve(jumps, _JITTER)[1:-1]
+        activity[gaps] = 0
+        return Inference(
+            onsets,
+            self.polarity * scores[found] * self.noise * length,
+            scores[found],
+            np.zeros(len(onsets), int),
+            activity,
+            self.polarity * (rest + _bent(calcium, self.bend)),
+        )
+
+
+def learn(trace: Floats, sfreq: float, hints: Hints) -> TraceModel:
+    """Choose the decay and the distortion that explain a trace best with the fewest events."""
+    decay = hints.time_scale if hints.kernel is None else _decay_of(hints.kernel, sfreq)
+    step = max(round(sfreq / _LEARNING_RATE), 1)
+    bins = traces.binned(trace, step)
+    changes = np.diff(bins)
+    noise = traces.spread(changes) / np.sqrt(2)
+    if len(changes) < 10 or not np.nanmax(np.abs(changes), initial=0) > 0:
+        return Silent()
+    noise = max(noise, 1e-4 * np.nanmax(np.abs(changes)))
+    polarity = hints.polarity or _polarity(bins)
+    y: Floats = polarity * bins - _baseline(polarity * bins, sfreq / step)
+    top = max(float(np.nanmax(y)), noise)
+    y = traces.excerpt(y, _LEARNING_BINS)
+
+    decays = _DECAYS if decay is None else np.array([decay])
+    keeps = np.exp(-step / (decays * sfreq))
+    weights = 1 / (1 + _SHOT_NOISE * np.maximum(np.convolve(y, np.ones(3) / 3, "same"), 0) / noise)
+    bends = [0.0, 1 / (_KNEE * noise), -0.3 / top, -0.6 / top][: 4 if hints.distortion else 1]
+    costs = np.array([_costs(y, weights, keeps, bend, _LEAST * noise) for bend in bends])
+    best = int(np.argmin(costs.min(axis=1) + _SATURATION_PRICE * (np.array(bends) < 0)))
+    belief = np.exp((costs[best].min() - costs[best]) / 0.02)
+    decay = float(np.exp(belief @ np.log(decays) / belief.sum()))
+    threshold = hints.threshold or (_THRESHOLD if _has_jumps(y / noise) else np.inf)
+    return CalciumModel(sfreq, polarity, decay, bends[best], noise * np.sqrt(step), top, threshold)
+
+
+def _polarity(bins: Floats) -> int:
+    """Return the side to which a trace strays further, and more quickly than it returns."""
+    known = median_filter(bins[~np.isnan(bins)], 3, mode="mirror")  # without dropped frames
+    skew = 0.0
+    for values in (known - traces.baseline(known, 10, 31, 50), np.diff(known)):
+        values = values / (np.abs(values).max() or 1)
+        square = values * values
+        skew += square @ values / (square.sum() + 1e-30) ** 1.5
+    return -1 if skew < 0 else 1
+
+
+def _has_jumps(bins: Floats) -> bool:
+    """Whether what the past does not predict is skewed upwards. No Gaussian noise does that."""
+    rows = np.lib.stride_tricks.sliding_window_view(bins, 3)
+    rows = rows[~np.isnan(rows.sum(axis=1))]
+    rows = rows - rows.sum(axis=0) / max(len(rows), 1)
+    surprise = rows[:, 2] - rows[:, :2] @ np.linalg.lstsq(rows[:, :2], rows[:, 2])[0]
+    # A dropped frame is no evidence against.
+    z = np.maximum(surprise / (traces.spread(surprise) or 1), -4)
+    return bool(np.sum(z * z * z - 3 * z) > 4 * np.sqrt(6 * len(z)))
+
+
+def _baseline(trace: Floats, sfreq: float) -> Floats:
+    step = max(int(_BASELINE_BIN * sfreq), 1)
+    return traces.baseline(
+        trace, step, max(int(_BASELINE_SECONDS * sfreq / step), 9), _BASELINE_PERCENTILE
+    )
+
+
+def _decay_of(waveform: Floats, sfreq: float) -> float:
+    """Return the time constant of the exponential with the same area after the peak."""
+    tail = np.abs(waveform[np.abs(waveform).argmax() :])
+    return float(-1 / np.log(max(1 - tail[0] / tail.sum(), 1e-3)) / sfreq)
+
+
+@kernel
+def _bent(x: Floats, bend: float) -> Floats:
+    """Expand values above the baseline as ``x + bend x**2``, or saturate them if ``bend < 0``."""
+    y = np.empty(len(x))
+    for t in range(len(x)):
+        amount = bend * max(x[t], 0.0)
+        y[t] = x[t] * (1 + amount) if bend > 0 else x[t] / (1 - amount)
+    return y
+
+
+@kernel
+def _straightened(y: Floats, bend: float) -> Floats:
+    """Invert `_bent`. Close to a saturation's limit, it goes on in a straight line."""
+    x = np.empty(len(y))
+    for t in range(len(y)):
+        amount = bend * max(y[t], 0.0)
+        x[t] = 2 * y[t] / (1 + np.sqrt(1 + 4 * amount)) if bend > 0 else y[t] / max(1 + amount, 0.3)
+    return x
+
+
+@kernel
+def _costs(y: Floats, weights: Floats, keeps: Floats, bend: float, least: float) -> Floats:
+    """Return, for each decay, the log of the error in the observed trace plus the events' price."""
+    x, costs = _straightened(y, bend), np.empty(len(keeps))
+    for i, keep in enumerate(keeps):
+        calcium, jumps = _pool(x, keep, 0.0, least * np.sqrt(1 - keep**2))
+        fitted, error, n_events, count = _bent(calcium, bend), 0.0, 0, 1
+        for t in range(len(y)):
+            if not np.isnan(weights[t]):
+                error += weights[t] * (y[t] - fitted[t]) ** 2
+                n_events += jumps[t] > 0
+                count += 1
+        costs[i] = np.log(error / count / least**2 + 1e-6) + _EVENT_PRICE * n_events / count
+    return costs
+
+
+@kernel
+def _pool(x: Floats, keep: float, shift: float, least: float) -> tuple[Floats, Floats]:
+    """Return the closest calcium to ``x - shift`` whose jumps are ``least`` or more, and those.
+
+    A pool is a run without a jump. It joins the one before while its own jump is too small.
+    """
+    n = len(x)
+    moment, weight, kept, first = np.empty(n), np.empty(n), np.empty(n), np.empty(n + 1, np.int64)
+    last = -1
+    for t in range(n):
+        if np.isnan(x[t]):
+            if last >= 0:
+                kept[last] *= keep
+            continue
+        last += 1
+        moment[last], weight[last], kept[last], first[last] = x[t] - shift, 1.0, keep, t
+        while last > 0:
+            before = max(moment[last - 1], 0.0) * kept[last - 1] / weight[last - 1]
+            if moment[last] >= (before + least) * weight[last]:
+                break
+            last -= 1
+            moment[last] += kept[last] * moment[last + 1]
+            weight[last] += kept[last] ** 2 * weight[last + 1]
+            kept[last] = max(kept[last] * kept[last + 1], 1e-30)
+    first[last + 1] = n
+    calcium, jumps, level = np.zeros(n), np.zeros(n), 0.0
+    for pool in range(last + 1):
+        start = max(moment[pool] / weight[pool], 0.0)
+        jumps[first[pool]] = max(start - level, 0.0) if pool else 0.0
+        level = start
+        for t in range(first[pool], first[pool + 1]):
+            calcium[t] = level
+            level = level * keep if level > 1e-200 else 0.0
+    return calcium, jumps

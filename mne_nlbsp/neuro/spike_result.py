@@ -1,0 +1,218 @@
+"""`Spikes`: the events of a recording in MNE's forms, and their file."""
+
+import json
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING
+from zipfile import BadZipFile
+
+import mne
+import numpy as np
+import pandas as pd
+
+from .. import provenance as provenance_
+from ..core import Curve, Kernel
+from ..core.arrays import Floats
+from ..core.spikes.traces import unbinned
+from ..outputs import staged_files
+from . import samples
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+FORMAT_VERSION = 1
+_FORMAT = "mne_nlbsp spikes"
+_SHOWN_KERNELS = 40  # the default length of a plot, in kernel lengths
+
+
+@dataclass(repr=False, eq=False)
+class Spikes:
+    """What `deconvolve_spikes` found.
+
+    Attributes
+    ----------
+    activity : mne.io.Raw
+        The deconvolved traces, as ``misc`` channels on the same times: each sample's unsigned
+        amplitude, in the channel's units.
+    events : pandas.DataFrame
+        A row per event: ``channel``, ``sample`` (into ``raw.get_data()``), ``time`` (as in
+        ``raw.times``), signed ``amplitude``, ``score`` in noise deviations, and ``kernel``.
+    annotations : mne.Annotations
+        The same events, ready for ``raw.set_annotations``.
+    fitted : mne.io.Raw
+        The traces without their noise.
+    quality : pandas.DataFrame
+        A row per channel: ``n_events``, ``quality``, ``nothing_to_find``, and the ``unit``
+        of its amplitudes.
+    kernels : dict of str to list of Kernel
+        Each channel's waveforms.
+    curves : dict of str to Curve
+        Each channel's distortion, acting on departures from its baseline.
+    provenance : list of dict
+        See `mne_nlbsp.read_provenance`.
+    """
+
+    activity: mne.io.RawArray
+    events: pd.DataFrame
+    quality: pd.DataFrame
+    kernels: dict[str, list[Kernel]]
+    curves: dict[str, Curve]
+    _fits: list[tuple[Floats, int]]  # each with the samples per value
+    provenance: list[provenance_.Record]
+
+    def __post_init__(self) -> None:
+        provenance_.append(self.activity, self.provenance)
+        provenance_.append(self.events, self.provenance)
+
+    def __repr__(self) -> str:
+        return f"<Spikes | {len(self.events)} events in {len(self.quality)} channels>"
+
+    @cached_property
+    def annotations(self) -> mne.Annotations:
+        """Annotations named ``spike/CHANNEL``, with channel, sample and amplitude as extras."""
+        events = self.events
+        annotations = samples.annotations_at(
+            self.activity,
+            events.time.to_numpy(),
+            0.0,
+            ["spike/" + channel for channel in events.channel],
+            [[channel] for channel in events.channel],
+            events[["channel", "sample", "amplitude"]].to_dict("records"),
+        )
+        provenance_.append(annotations, self.provenance)
+        return annotations
+
+    @cached_property
+    def fitted(self) -> mne.io.RawArray:
+        """The baseline plus the events, as ``misc`` channels."""
+        data = np.array([self._fitted(row) for row in range(len(self._fits))])
+        fitted = samples.derived_raw(self.activity, np.arange(len(data)), data)
+        provenance_.append(fitted, self.provenance)
+        return fitted
+
+    def _fitted(self, row: int) -> Floats:
+        values, step = self._fits[row]
+        return unbinned(values, step, self.activity.n_times)
+
+    def plot(
+        self,
+        raw: mne.io.BaseRaw,
+        channel: str | None = None,
+        start: float | None = None,
+        duration: float | None = None,
+        *,
+        show: bool = True,
+    ) -> "Figure":
+        """Plot a channel's trace, fit and events, with its kernels and curve beside them.
+
+        ``raw`` is the recording. By default this shows the channel of the best quality, around
+        its middle event. ``start`` and ``duration`` are in seconds.
+        """
+        from .. import viz  # matplotlib is slow to import, and fitting does not need it
+
+        channel = self.quality.quality.idxmax() if channel is None else channel
+        (row,) = samples.match_channels(self.activity.info, [channel])
+        if raw.n_times != self.activity.n_times:
+            raise ValueError("raw must be the recording in which the events were found.")
+        events, kernels = self.events[self.events.channel == channel], self.kernels[channel]
+        duration = duration or (
+            _SHOWN_KERNELS * float(np.ptp(kernels[0].times)) if kernels else 10.0
+        )
+        if start is None:
+            start = events.time.iloc[len(events) // 2] - duration / 2 if len(events) else 0.0
+            start = max(min(start, raw.times[-1] - duration), 0)
+        first, last = np.clip(raw.time_as_index([start, start + duration]), 0, raw.n_times)
+        if last - first < 2:
+            raise ValueError(f"The recording has no samples from {start:g} s for {duration:g} s.")
+        figure = viz.plot_spike_fit(
+            raw.times[first:last],
+            raw.get_data([channel], first, last)[0],
+            self._fitted(row)[first:last],
+            self.activity.get_data([row], first, last)[0],
+            events.time[events["sample"].between(first, last - 1)].to_numpy(),
+            kernels,
+            self.curves[channel],
+            f"{channel} ({self.quality.unit[channel]})",
+        )
+        return viz.shown(figure, show)
+
+    def plot_raster(self, *, show: bool = True) -> "Figure":
+        """Plot every channel's events as a row of ticks."""
+        from .. import viz
+
+        rows = self.quality.index.get_indexer(self.events.channel)
+        figure = viz.plot_raster(
+            self.events.time.to_numpy(), rows, self.quality.index, self.activity.times[-1]
+        )
+        return viz.shown(figure, show)
+
+    def save(self, fname: str | PathLike[str], *, overwrite: bool = False) -> None:
+        """Write everything to one ``.npz`` file, for `read_spikes`."""
+        path, raw = Path(fname), self.activity
+        if path.suffix != ".npz":
+            raise ValueError(f"Spikes are saved as NumPy arrays, so {path.name} must end in .npz.")
+        date, marks = raw.info["meas_date"], raw.annotations
+        header = {
+            "format": _FORMAT,
+            "version": FORMAT_VERSION,
+            "sfreq": raw.info["sfreq"],
+            "first_samp": raw.first_samp,
+            "meas_date": date and date.isoformat(),
+            "annotations": [
+                marks.onset - raw.first_time,
+                marks.duration,
+                marks.description,
+                marks.ch_names,
+                list(map(dict, marks.extras)),
+            ],
+            "quality": self.quality.reset_index().to_dict("list"),
+            "kernels": [[asdict(kernel) for kernel in own] for own in self.kernels.values()],
+            "curves": [asdict(curve) for curve in self.curves.values()],
+            "steps": [step for _, step in self._fits],
+            "provenance": self.provenance,
+        }
+        events = self.events.assign(channel=self.quality.index.get_indexer(self.events.channel))
+        text = json.dumps(header, default=lambda value: value.tolist())
+        with staged_files(path.parent, [path.name], overwrite) as stage:
+            np.savez(
+                stage / path.name,
+                header=np.frombuffer(text.encode(), np.uint8),
+                events=events.to_records(index=False),
+                activity=raw.get_data(),
+                fitted=np.concatenate([values for values, _ in self._fits]),
+            )
+
+
+def read_spikes(fname: str | PathLike[str]) -> Spikes:
+    """Load what `Spikes.save` wrote."""
+    try:
+        with np.load(fname, allow_pickle=False) as file:
+            header = json.loads(file["header"].tobytes())
+            provenance_.require_format(header, _FORMAT, FORMAT_VERSION)
+            events, data, fitted = pd.DataFrame(file["events"]), file["activity"], file["fitted"]
+        quality = pd.DataFrame(header["quality"]).set_index("channel")
+        names, date = quality.index.tolist(), header["meas_date"]
+        info = mne.create_info(names, header["sfreq"], "misc")
+        info.set_meas_date(date and pd.Timestamp(date).to_pydatetime())
+        activity = mne.io.RawArray(data, info, header["first_samp"], verbose=False)
+        activity.set_annotations(samples.annotations_at(activity, *header["annotations"]))
+        fits = np.split(fitted, np.cumsum([data.shape[1] // step for step in header["steps"]]))
+        return Spikes(
+            activity,
+            events.assign(channel=quality.index[events.channel]),
+            quality,
+            {
+                n: [Kernel(*map(np.array, k.values())) for k in own]
+                for n, own in zip(names, header["kernels"], strict=True)
+            },
+            {
+                n: Curve(*map(np.array, c.values()))
+                for n, c in zip(names, header["curves"], strict=True)
+            },
+            list(zip(fits[:-1], header["steps"], strict=True)),
+            provenance_.checked(header["provenance"]),
+        )
+    except (ValueError, TypeError, LookupError, EOFError, BadZipFile) as error:
+        raise ValueError(f"Cannot read {fname} as Spikes: {error}") from error

@@ -1,0 +1,185 @@
+"""Finding the table in a text file as people save it. pandas then parses it."""
+
+import csv
+import gzip
+import io
+import re
+from collections import Counter
+from collections.abc import Sequence
+from itertools import takewhile
+from pathlib import Path
+
+import charset_normalizer
+import pandas as pd
+
+#: How programs and people write a missing value, in any of the usual cases.
+MISSING = ["", "NA", "N/A", "#N/A", "NaN", "null", "None", "#NUM!", "#DIV/0!", "#VALUE!", "-", "?"]
+MISSING += [spelling for word in MISSING for spelling in (word.lower(), word.upper())]
+_NUMBER = re.compile(r"[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf)", re.IGNORECASE)
+_SEPARATORS = ("\t", ";", ",", "|", " ")
+_SAMPLED_LINES = 200
+
+
+def read_lines(path: Path) -> list[str]:
+    """Return the lines of a text file, which is unpacked if its name ends in ``.gz``."""
+    try:
+        content = (
+            gzip.decompress(path.read_bytes())
+            if path.suffix.lower() == ".gz"
+            else path.read_bytes()
+        )
+    except (gzip.BadGzipFile, EOFError) as error:
+        raise ValueError(f"{path} is not a whole gzip file: {error}") from error
+    text = charset_normalizer.from_bytes(
+        content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=0.6
+    ).best()
+    if text is None:
+        raise ValueError(f"{path} is not a text file.")
+    return re.split(r"\r*\n|\r", str(text))
+
+
+def is_number(cell: str) -> bool:
+    """Whether a cell holds a number, with a decimal point or comma."""
+    return bool(_NUMBER.fullmatch(cell.strip()))
+
+
+def split_line(line: str, separator: str) -> list[str]:
+    """Return a line's cells, without quotes and surrounding space."""
+    line = line.strip() if separator == " " else line
+    return [
+        cell.strip()
+        for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+    ]
+
+
+def find_separator(lines: Sequence[str]) -> str:
+    """Return the first usual separator that splits most of the lines alike."""
+    sample = lines[-_SAMPLED_LINES:]
+    for separator in _SEPARATORS:
+        widths = Counter(len(split_line(line, separator)) for line in sample)
+        if sum(count for width, count in widths.items() if width > 1) > len(sample) / 2:
+            return separator
+    return "\t"
+
+
+def parse_table(lines: Sequence[str], *, labelled: bool) -> pd.DataFrame:
+    """Parse the table among some lines, skipping titles, comments and empty rows.
+
+    A ``labelled`` table has a header, and a first column that stays text. Otherwise the header
+    is optional, and columns without one are numbered. Columns of numbers become numeric.
+    """
+    lines = [line for line in lines if line.strip(' \t;,"|')]
+    if not lines:
+        raise ValueError("The file holds no table.")
+    separator = find_separator(lines)
+    if separator == "," and not labelled and _is_one_column(lines):
+        separator = ";"
+    head, tail = (
+        [split_line(line, separator) for line in part]
+        for part in (lines[:_SAMPLED_LINES], lines[-_SAMPLED_LINES:])
+    )
+    width = Counter(map(len, reversed(tail))).most_common(1)[0][0]
+    first, names = (_labelled_start if labelled else _plain_start)(head, width)
+    width = max(width, len(names))
+
+    def is_comment(line: str) -> bool:
+        return line.startswith("#") and not any(map(is_number, split_line(line, separator)[1:]))
+
+    body = [line for line in lines[first:] if not is_comment(line)]
+    if not body:
+        raise ValueError("The table has a header but no rows.")
+    cells = [cell for row in tail + head[first:] for cell in row[labelled:50]]
+    try:
+        table = pd.read_csv(
+            io.StringIO("\n".join(body)),
+            sep=r"\s+" if separator == " " else separator,
+            header=None,
+            names=range(width),
+            dtype={0: str} if labelled else None,
+            keep_default_na=False,
+            na_values=dict.fromkeys(range(labelled, width), MISSING),
+            skipinitialspace=True,
+            low_memory=False,
+            **_number_format(cells),
+        )
+    except pd.errors.ParserError as error:
+        raise ValueError(f"The table's rows differ in length. {error}") from error
+    if not isinstance(table.index, pd.RangeIndex):  # how pandas takes a long first row
+        raise ValueError(f"The table's first row has more than {width} cells.")
+    table.columns = pd.Index(names + [""] * (width - len(names)), dtype=object)
+    return table.loc[:, [bool(name) or column.notna().any() for name, column in table.items()]]
+
+
+def require_numbers(column: pd.Series) -> None:
+    """Refuse a column that is not numeric, showing why."""
+    if column.dtype.kind not in "iuf":
+        text = [cell for cell in column.dropna() if not is_number(str(cell))]
+        cause = f"holds {text[0]!r}" if text else "mixes decimal points and commas"
+        raise ValueError(f"Column {column.name!r} {cause}, and it must hold numbers.")
+
+
+def _number_format(cells: list[str]) -> dict[str, str]:
+    """Return the decimal mark, and the one between thousands if some cell has both."""
+    for decimal, thousands in (".,", ",."):
+        grouped = re.compile(rf"-?\d{{1,3}}([{thousands}]\d{{3}})+[{decimal}]\d+")
+        if any(grouped.fullmatch(cell) for cell in cells):
+            return {"decimal": decimal, "thousands": thousands}
+    commas = [cell for cell in cells if "," in cell and is_number(cell)]
+    points = [cell for cell in cells if "." in cell and is_number(cell)]
+    if len(commas) <= len(points):
+        return {"decimal": "."}
+    whole = any(cell.isdigit() and int(cell) > 0 for cell in cells)
+    if whole and all(re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", cell) for cell in commas):
+        raise ValueError(
+            f"The comma in {commas[0]} may mark decimals or thousands. Save the table without "
+            "grouped digits, or with decimal points."
+        )
+    return {"decimal": ","}
+
+
+def _is_one_column(lines: Sequence[str]) -> bool:
+    """Whether lines such as ``1,25`` are one number each, which only a header can tell."""
+    if not all(is_number(line) for line in lines[-_SAMPLED_LINES:] if re.match(r"-?\d", line)):
+        return False
+    above = list(takewhile(lambda line: not is_number(line), lines[:_SAMPLED_LINES]))
+    if not above:
+        raise ValueError(
+            f"Lines such as {lines[-1]!r} may be two whole numbers, or one with a decimal comma. "
+            "Add a header that names each column."
+        )
+    return "," not in above[-1]
+
+
+def _labelled_start(head: list[list[str]], width: int) -> tuple[int, list[str]]:
+    """Return where the rows start, and the names: those of the first line that fills the width."""
+    filled = Counter(sum(map(bool, cells[1:])) for cells in head).most_common(1)[0][0]
+    for i, cells in enumerate(head):
+        fits = width - 1 <= len(cells) <= width + 1 and sum(map(bool, cells[1:])) >= filled / 2
+        comment = cells[0].startswith("#") and (
+            len(cells) != width or (head[i + 1 :][:1] and head[i + 1][0].startswith("#"))
+        )
+        if fits and not comment and len(cells) > 1:
+            return i + 1, [""] * (width - len(cells)) + cells  # R leaves out the first name
+    raise ValueError("No header was found above the table.")
+
+
+def _plain_start(head: list[list[str]], width: int) -> tuple[int, list[str]]:
+    """Return where the rows of numbers start, and the names above them if there are any."""
+    labels = width > 1 and not is_number(head[-1][0]) and head[-1][0] not in MISSING
+    numberings = [
+        [str(i + k) for k in range(n)] for i in (0, 1) for n in (width, width - 1) if n > 1
+    ]
+
+    def is_data(i: int) -> bool:
+        cells = head[i][labels:]
+        numbered = [cell for cell in head[i] if cell] in numberings and i + 1 < len(head)
+        valid = all(is_number(cell) or cell in MISSING for cell in cells)
+        return len(head[i]) == width and valid and any(cells) and not numbered
+
+    first = next(filter(is_data, range(len(head))), None)
+    if first is None:
+        raise ValueError(f"No row of numbers was found; the last one read is {head[-1][:8]}.")
+    above = head[first - 1] if first else []
+    if len(above) >= width - 1 and sum(map(bool, above[1:] or above)) >= max((width - 1) / 2, 1):
+        return first, [""] * (width - len(above)) + above
+    return first, [str(column) for column in range(width)]

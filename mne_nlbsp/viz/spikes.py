@@ -1,0 +1,66 @@
+"""Traces with their events."""
+
+from collections.abc import Sequence
+
+import matplotlib.pyplot as plt
+import numpy as np
+from matplotlib.figure import Figure
+
+from ..core import Curve, Kernel
+from ..core.arrays import Floats, Integers
+from . import style
+from .curves import draw_curve
+
+_MOST_LABELS = 40
+
+
+def plot_spike_fit(
+    times: Floats,
+    trace: Floats,
+    fitted: Floats,
+    activity: Floats,
+    events: Floats,
+    kernels: Sequence[Kernel],
+    curve: Curve,
+    label: str,
+) -> Figure:
+    """Plot a trace, its fit and its activity, with the kernels and the curve to the right."""
+    figure = plt.figure(figsize=(12, 4.4), layout="constrained")
+    left, right = figure.subfigures(1, 2, squeeze=False, width_ratios=[4, 1])[0]
+    above, below = left.subplots(2, sharex=True, height_ratios=[3, 1])
+    above.plot(times, trace, color=style.DATA, linewidth=0.8, label="trace")
+    above.plot(times, fitted, color=style.MODEL, linewidth=1, label="fit")
+    top = above.get_xaxis_transform()
+    above.plot(
+        events, np.full(len(events), 0.98), "|", color=style.REMOVED, transform=top, label="events"
+    )
+    above.set(xmargin=0, ymargin=0.1)
+    above.set_ylabel(label, parse_math=False)
+    left.legend(loc="outside upper center", ncols=3, frameon=False)
+    below.plot(times, activity, color=style.TRACE, linewidth=0.8)
+    below.set(xlabel="Seconds", ylabel="Activity", xmargin=0)
+
+    shapes, bend = right.subplots(2)
+    quick = bool(kernels) and np.ptp(kernels[0].times) < 1
+    for kernel in kernels:
+        shapes.plot(kernel.times * (1000 if quick else 1), kernel.values, linewidth=1)
+    shapes.set(title="Kernels" if len(kernels) != 1 else "Kernel", xlabel="ms" if quick else "s")
+    if curve.is_identity:
+        bend.text(0.5, 0.5, "No distortion", ha="center", va="center")
+        bend.set_axis_off()
+    else:
+        draw_curve(bend, curve)
+        bend.set(title="Distortion", xlabel="Linear", ylabel="Recorded")
+    return figure
+
+
+def plot_raster(times: Floats, rows: Integers, channels: Sequence[str], duration: float) -> Figure:
+    """Plot each event as a tick in its channel's row."""
+    height = float(np.clip(0.2 * len(channels), 1.2, 8))
+    figure, axes = plt.subplots(figsize=(12, height + 0.7), layout="constrained")
+    size = np.clip(55 * height / len(channels), 1, 14)
+    axes.plot(times, rows, "|", color=style.TRACE, markersize=size, markeredgewidth=0.7)
+    labelled = range(0, len(channels), -(-len(channels) // _MOST_LABELS))
+    axes.set_yticks(labelled, [channels[i] for i in labelled], size=8, parse_math=False)
+    axes.set(xlim=(0, duration), ylim=(len(channels) - 0.5, -0.5), xlabel="Seconds")
+    return figure

@@ -1,0 +1,85 @@
+"""Importing this module registers the accessor ``DataArray.nlbsp``."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from . import provenance
+from .core import SpikeDeconvolution
+from .spike_tables import events_table, quality_table, spike_record
+
+
+@xr.register_dataarray_accessor("nlbsp")
+class Accessor:
+    """The package's steps on a labelled array. Results keep the labels and carry provenance."""
+
+    def __init__(self, array: xr.DataArray) -> None:
+        self._array = array
+
+    def deconvolve_spikes(
+        self, dim: str = "time", kind: str = "calcium", sfreq: float | None = None, **options: Any
+    ) -> xr.Dataset:
+        """Find the events of each trace along ``dim``, in which NaN is a gap.
+
+        Without ``sfreq``, the rate comes from the coordinate of ``dim``: dates, time
+        differences, or floats in seconds. ``options`` are those of
+        `mne_nlbsp.core.SpikeDeconvolution`.
+
+        Returns ``activity`` and ``fitted`` in the array's shape, ``n_events``, ``quality`` and
+        ``nothing_to_find`` for each trace, and ``event_*`` variables along ``event``.
+        """
+        array = self._along(dim)
+        data = array.to_numpy().reshape(-1, array.sizes[dim])
+        sfreq = sfreq or _rate(array, dim)
+        core = SpikeDeconvolution(kind, sfreq, **options)
+        found = core.fit(data.T).infer(data.T)
+        traces = array.isel({dim: 0}, drop=True)
+        quality = quality_table(found, _labels(traces))
+        events = events_table(found, range(len(data)), sfreq)
+
+        def like(template: xr.DataArray, values: Any) -> xr.DataArray:
+            return xr.DataArray(np.reshape(values, template.shape), template.coords, template.dims)
+
+        result = xr.Dataset({name: like(traces, column) for name, column in quality.items()})
+        result["activity"] = like(array, [own.activity for own in found])
+        result["fitted"] = like(array, [own.fitted_trace() for own in found])
+        places = np.unravel_index(events.channel, traces.shape) if traces.ndim else ()
+        for name, place in zip(array.dims, [*places, events["sample"]], strict=True):
+            result[f"event_{name}"] = "event", array[name].to_numpy()[place]
+        for name in ("sample", "amplitude", "score", "kernel"):
+            result[f"event_{name}"] = "event", events[name].to_numpy()
+        if "units" in array.attrs:
+            for name in ("activity", "fitted", "event_amplitude"):
+                result[name].attrs["units"] = array.attrs["units"]
+        record = spike_record(core, quality, provenance.digest(data))
+        provenance.append(result, [*provenance.read_provenance(self._array), record])
+        return result.transpose(*self._array.dims, ...)
+
+    def _along(self, dim: str) -> xr.DataArray:
+        if dim not in self._array.dims:
+            raise ValueError(
+                f"There is no dimension {dim!r}. The dimensions are {self._array.dims}."
+            )
+        return self._array.transpose(..., dim)
+
+
+def _labels(array: xr.DataArray) -> list[str]:
+    """Name each element by its coordinates."""
+    coordinates = [array[dim].to_numpy() for dim in array.dims]
+    places = np.ndindex(array.shape)
+    return [
+        "/".join(str(c[i]) for c, i in zip(coordinates, place, strict=True)) for place in places
+    ]
+
+
+def _rate(array: xr.DataArray, dim: str) -> float:
+    """Return the rate of an evenly spaced coordinate. Whole numbers may just count frames."""
+    times = array[dim].to_numpy()
+    units = array[dim].attrs.get("units", "s")
+    if times.dtype.kind not in "fmM" or len(times) < 2 or units not in ("s", "sec", "seconds"):
+        raise ValueError(f"The coordinate {dim!r} does not hold times in seconds, so give sfreq.")
+    steps = np.diff(times) if times.dtype.kind == "f" else np.diff(times) / np.timedelta64(1, "s")
+    if not np.all(np.abs(steps - steps.mean()) < 0.3 * steps.mean()):
+        raise ValueError(f"The coordinate {dim!r} is not evenly spaced. Fill its gaps with NaN.")
+    return float(1 / steps.mean())
