@@ -13,7 +13,7 @@ import charset_normalizer
 import pandas as pd
 
 #: How programs and people write a missing value, in any of the usual cases.
-MISSING = ["", "NA", "N/A", "#N/A", "NaN", "null", "None", "#NUM!", "#DIV/0!", "#VALUE!", "-", "?"]
+MISSING = ["", "NA", "N/A", "#N/A", "NaN", "null", "None", "#NUM!", "#DIV/0!", "#VALUE!"]
 MISSING += [spelling for word in MISSING for spelling in (word.lower(), word.upper())]
 _NUMBER = re.compile(r"[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf)", re.IGNORECASE)
 _SEPARATORS = ("\t", ";", ",", "|", " ")
@@ -35,7 +35,7 @@ def read_lines(path: Path) -> list[str]:
     ).best()
     if text is None:
         raise ValueError(f"{path} is not a text file.")
-    return re.split(r"\r*\n|\r", str(text))
+    return re.split(r"\r*\n|\r", str(text).replace("\N{MINUS SIGN}", "-"))
 
 
 def is_number(cell: str) -> bool:
@@ -83,6 +83,8 @@ def parse_table(lines: Sequence[str], *, labelled: bool) -> pd.DataFrame:
     width = max(width, len(names))
 
     def is_comment(line: str) -> bool:
+        if width > 1 and separator not in line:
+            return not is_number(line)
         return line.startswith("#") and not any(map(is_number, split_line(line, separator)[1:]))
 
     body = [line for line in lines[first:] if not is_comment(line)]
@@ -165,21 +167,27 @@ def _labelled_start(head: list[list[str]], width: int) -> tuple[int, list[str]]:
 
 def _plain_start(head: list[list[str]], width: int) -> tuple[int, list[str]]:
     """Return where the rows of numbers start, and the names above them if there are any."""
-    labels = width > 1 and not is_number(head[-1][0]) and head[-1][0] not in MISSING
-    numberings = [
-        [str(i + k) for k in range(n)] for i in (0, 1) for n in (width, width - 1) if n > 1
-    ]
+    counts = [(start, n) for start in (0, 1) for n in (width, width - 1) if n > 1]
+    numberings = [[str(start + k) for k in range(n)] for start, n in counts]
 
-    def is_data(i: int) -> bool:
-        cells = head[i][labels:]
-        numbered = [cell for cell in head[i] if cell] in numberings and i + 1 < len(head)
-        valid = all(is_number(cell) or cell in MISSING for cell in cells)
-        return len(head[i]) == width and valid and any(cells) and not numbered
+    def is_data(cells: list[str]) -> bool:
+        values = sum(is_number(cell) or (cell in MISSING and cell != "") for cell in cells)
+        return (
+            len(cells) == width
+            and 2 * values >= sum(map(bool, cells))
+            and list(filter(None, cells)) not in numberings
+        )
 
-    first = next(filter(is_data, range(len(head))), None)
+    def is_header(cells: list[str]) -> bool:
+        return len(cells) >= width - 1 and sum(map(bool, cells[1:] or cells)) >= max(
+            (width - 1) / 2, 1
+        )
+
+    first = next((i for i, cells in enumerate(head) if is_data(cells)), None)
     if first is None:
-        raise ValueError(f"No row of numbers was found; the last one read is {head[-1][:8]}.")
-    above = head[first - 1] if first else []
-    if len(above) >= width - 1 and sum(map(bool, above[1:] or above)) >= max((width - 1) / 2, 1):
-        return first, [""] * (width - len(above)) + above
-    return first, [str(column) for column in range(width)]
+        raise ValueError("No row of numbers was found.")
+    above = list(takewhile(is_header, reversed(head[max(first - 1 - (width > 2), 0) : first])))
+    if not above:
+        return first, [str(column) for column in range(width)]
+    names = above[-1] if len(above[-1]) == len(above[0]) else above[0]  # units may follow names
+    return first, [""] * (width - len(names)) + names

@@ -66,6 +66,11 @@ def _read_text(path: Path, time_along: str | None) -> tuple[Floats, list[str]]:
     for i, (name, column) in enumerate(table.items()):
         if _AXIS_NAME.fullmatch(str(name)) or (i == 0 and name == ""):
             continue
+        if (
+            column.dtype.kind not in "iuf"
+            and not column.astype(str).map(tables.is_number, "ignore").any()
+        ):
+            continue  # notes
         tables.require_numbers(column)
         steps = np.diff(column)
         if i == 0 and table.shape[1] > 1 and len(steps) and np.all(steps > 0.5 * steps.mean()):

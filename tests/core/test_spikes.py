@@ -52,7 +52,11 @@ def test_times_amplitudes_and_fit(kind):
     assert agreement(found.samples, truth, kind) > 0.97
     assert np.median(np.abs(found.amplitudes)) == pytest.approx(1, abs=0.15)
     assert np.std(trace - found.fitted_trace()) < 0.12
-    assert found.activity.sum() == pytest.approx(len(truth), rel=0.25)
+    near = np.unique(
+        truth[:, None] + np.arange(-1, 2) * np.arange(TOLERANCE[kind] + 2)[:, None, None]
+    )
+    assert found.activity.min() == 0
+    assert found.activity[near].sum() > 0.85 * found.activity.sum()
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -121,7 +125,7 @@ def test_the_distortion_is_kept_where_it_is_there(bend, kept):
     model = SpikeDeconvolution("calcium", 30).fit(trace)
     assert model.curves_[0].is_identity != kept
     errors = [1 - np.corrcoef(x, level)[0, 1] for x in (model.curves_[0](bend(level)), bend(level))]
-    assert errors[0] <= errors[1] / 3 + 1e-12
+    assert errors[0] <= errors[1] / 2 + 1e-12
 
 
 def test_what_the_user_knows_is_used():

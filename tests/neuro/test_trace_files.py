@@ -28,8 +28,10 @@ TIMED = TABLE.set_axis(pd.Index(np.arange(150) / 30, name="Time (s)"))
         TIMED.to_csv(sep=";", decimal=",").encode(),
         TIMED.rename_axis("clock").to_csv(sep="\t", na_rep="#N/A").encode(),
         TABLE.T.to_csv().encode(),
+        TIMED.assign(note="ok").to_csv().replace("note\n", "note\ns,a.u.,a.u.,-\n").encode()
+        + b"End",
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_text_as_people_save_it(tmp_path, content):
     (tmp_path / "a.CSV").write_bytes(content)

@@ -24,7 +24,7 @@ _EVENT_PRICE = 8.0  # in log squared error, times the share of bins with an even
 _LEAST, _SHRINKAGE, _THRESHOLD = 2.5, 3.0, 5.5
 _SHOT_NOISE = 0.1  # added variance per noise deviation of signal
 _KNEE = 33.0  # noise deviations, at which a cooperative indicator reads double
-_SATURATION_PRICE = 0.3  # in log squared error: a slow rise also passes for a saturation
+_SATURATION_PRICE = 10.0  # a chi-square, since small spikes that go unseen also slow a decay
 _JITTER = np.array([3, 10, 3]) / 16  # a spike may belong to the frame before or after
 
 
@@ -82,7 +82,7 @@ class CalciumModel:
         activity[gaps] = 0
         return Inference(
             onsets,
-            self.polarity * scores[found] * self.noise * length,
+            self.polarity * _bent(scores[found] * self.noise * length, self.bend),
             scores[found],
             np.zeros(len(onsets), int),
             activity,
@@ -91,7 +91,7 @@ class CalciumModel:
 
 
 def learn(trace: Floats, sfreq: float, hints: Hints) -> TraceModel:
-    """Choose the decay and the distortion that explain a trace best with the fewest events."""
+    """Choose the decay and the distortion of a trace."""
     decay = hints.time_scale if hints.kernel is None else _decay_of(hints.kernel, sfreq)
     step = max(round(sfreq / _LEARNING_RATE), 1)
     bins = traces.binned(trace, step)
@@ -103,18 +103,49 @@ def learn(trace: Floats, sfreq: float, hints: Hints) -> TraceModel:
     polarity = hints.polarity or _polarity(bins)
     y: Floats = polarity * bins - _baseline(polarity * bins, sfreq / step)
     top = max(float(np.nanmax(y)), noise)
-    y = traces.excerpt(y, _LEARNING_BINS)
+    y = traces.excerpt(y, _LEARNING_BINS) / noise
 
-    decays = _DECAYS if decay is None else np.array([decay])
-    keeps = np.exp(-step / (decays * sfreq))
-    weights = 1 / (1 + _SHOT_NOISE * np.maximum(np.convolve(y, np.ones(3) / 3, "same"), 0) / noise)
-    bends = [0.0, 1 / (_KNEE * noise), -0.3 / top, -0.6 / top][: 4 if hints.distortion else 1]
-    costs = np.array([_costs(y, weights, keeps, bend, _LEAST * noise) for bend in bends])
-    best = int(np.argmin(costs.min(axis=1) + _SATURATION_PRICE * (np.array(bends) < 0)))
-    belief = np.exp((costs[best].min() - costs[best]) / 0.02)
-    decay = float(np.exp(belief @ np.log(decays) / belief.sum()))
-    threshold = hints.threshold or (_THRESHOLD if _has_jumps(y / noise) else np.inf)
-    return CalciumModel(sfreq, polarity, decay, bends[best], noise * np.sqrt(step), top, threshold)
+    decays = (_DECAYS if decay is None else np.array([decay])) * sfreq / step
+    bend, in_bins = 0.0, _best_decay(y, decays, 0.0)
+    if hints.distortion and (bend := _best_bend(y, in_bins, top / noise)):
+        in_bins = _best_decay(y, decays, bend)
+    threshold = hints.threshold or (_THRESHOLD if _has_jumps(y) else np.inf)
+    decay = in_bins * step / sfreq
+    return CalciumModel(sfreq, polarity, decay, bend / noise, noise * np.sqrt(step), top, threshold)
+
+
+def _best_decay(y: Floats, decays: Floats, bend: float) -> float:
+    """Return the decay that explains bins of unit noise best with the fewest events."""
+    weights = 1 / (1 + _SHOT_NOISE * np.maximum(np.convolve(y, np.ones(3) / 3, "same"), 0))
+    costs = _costs(y, weights, np.exp(-1 / decays), bend)
+    belief = np.exp((costs.min() - costs) / 0.02)
+    return float(np.exp(belief @ np.log(decays) / belief.sum()))
+
+
+def _best_bend(y: Floats, decay: float, top: float) -> float:
+    """Return the distortion under which the trace decays alike at every level.
+
+    Only stretches between events are used: how many events a fit needs depends on the
+    distortion too much to judge it. A bin predicts the fall between its two neighbours, whose
+    noise is not its own.
+    """
+    keep = np.exp(-1 / decay)
+    busy = (
+        np.convolve(_pool(y, keep, 0.0, 0.0)[1] > 2, np.ones(4 + int(0.4 * decay)))[2 : len(y)] > 0
+    )
+    falls = y[:-2] - y[2:]
+    free = ~busy & (y[1:-1] > 4) & ~np.isnan(falls)
+    if free.sum() < 15:
+        return 0.0
+    levels = y[1:-1][free]
+    weights = 1 / np.sqrt(1 + _SHOT_NOISE * levels)
+    falls, costs = falls[free] * weights, {}
+    for bend in (0.0, 1 / _KNEE, -0.3 / top, -0.6 / top):
+        x = _straightened(levels, bend)
+        expected = (_bent(x / keep, bend) - _bent(x * keep, bend)) * weights
+        error = falls @ falls - (expected @ falls) ** 2 / (expected @ expected)
+        costs[bend] = len(x) * np.log(max(error, 1e-9)) + _SATURATION_PRICE * (bend < 0)
+    return min(costs, key=costs.__getitem__)
 
 
 def _polarity(bins: Floats) -> int:
@@ -173,18 +204,18 @@ def _straightened(y: Floats, bend: float) -> Floats:
 
 
 @kernel
-def _costs(y: Floats, weights: Floats, keeps: Floats, bend: float, least: float) -> Floats:
+def _costs(y: Floats, weights: Floats, keeps: Floats, bend: float) -> Floats:
     """Return, for each decay, the log of the error in the observed trace plus the events' price."""
     x, costs = _straightened(y, bend), np.empty(len(keeps))
     for i, keep in enumerate(keeps):
-        calcium, jumps = _pool(x, keep, 0.0, least * np.sqrt(1 - keep**2))
+        calcium, jumps = _pool(x, keep, 0.0, _LEAST * np.sqrt(1 - keep**2))
         fitted, error, n_events, count = _bent(calcium, bend), 0.0, 0, 1
         for t in range(len(y)):
             if not np.isnan(weights[t]):
                 error += weights[t] * (y[t] - fitted[t]) ** 2
                 n_events += jumps[t] > 0
                 count += 1
-        costs[i] = np.log(error / count / least**2 + 1e-6) + _EVENT_PRICE * n_events / count
+        costs[i] = np.log(error / count + 1e-6) + _EVENT_PRICE * n_events / count
     return costs
 
 

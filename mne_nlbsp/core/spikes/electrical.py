@@ -64,9 +64,12 @@ class ElectricalModel:
         if len(trace) < step:
             return Silent().infer(trace)
         x, rest = self.scale.centred(trace)
-        white = np.pad(whitened(x, self.whitening)[0], length)  # room for events at the ends
+        white = whitened(x, self.whitening)[0]
+        del x
+        white = np.pad(white, length)  # room for events at the ends
         found = self.dictionary.pursue(white)
         left = snippets(white, found.start, length)
+        del white
         scores = found.size / np.maximum(np.sqrt(np.mean(left**2, axis=1)), 1)
         bins = found.start - length + self._anchors[found.waveform]
         samples = np.round((bins + 0.5) * step - 0.5).astype(int)
@@ -78,15 +81,13 @@ class ElectricalModel:
 
         amplitudes, activity = found.size * self.peaks[found.waveform], np.zeros(len(trace))
         np.add.at(activity, samples, np.abs(amplitudes))
-        fitted = rest + found.rendered(self.shapes, len(white))[length:-length]
+        fitted = found.add_to(rest, self.shapes, length)
         return Inference(samples, amplitudes, scores[kept], found.waveform, activity, fitted, step)
 
 
 def whitened(x: Floats, whitening: Floats) -> tuple[Floats, Mask]:
     """Return the whitened trace as float32, zero where it touches a gap, and where it does not."""
-    size = np.abs(whitening).max()  # so that float32 holds any units
-    padded = np.pad((x * size).astype(np.float32), (len(whitening) - 1, 0), constant_values=np.nan)
-    white = matched(padded, whitening[::-1] / size)
+    white = matched(np.pad(x, (len(whitening) - 1, 0), constant_values=np.nan), whitening[::-1])
     usable = ~np.isnan(white)
     white[~usable] = 0
     return white, usable

@@ -66,9 +66,9 @@ def learn(trace: Floats, scale: Scale, hints: Hints) -> TraceModel:
             atoms = _averaged(atoms, residual, found, _GUESS_WEIGHT)[used]
 
     if given is None:
-        shapes, x = np.zeros_like(atoms), np.nan_to_num(x)
+        shapes, x = np.zeros(atoms.shape), np.nan_to_num(x)
         for _ in range(2):  # the second time, neighbours are subtracted
-            shapes = _averaged(shapes, x - found.rendered(shapes, len(x)), found, 0)
+            shapes = _averaged(shapes, found.add_to(x.astype(float), -shapes), found, 0)
     else:
         shapes = given[None] / np.linalg.norm(np.convolve(given, whitening)[: len(given)])
     dictionary = _dictionary(atoms[used], sizes, faintest, scale, hints)
@@ -86,16 +86,20 @@ def _noise_filter(x: Floats, scale: Scale) -> Floats | None:
     """Return the taps that whiten the quieter parts of a trace to unit variance."""
     order = scale.bins(scale.prior.memory)
     windows = sliding_window_view(x, order + 1)
-    rows = windows[thinned(np.arange(len(windows))[None], _NOISE_WINDOWS)[0]]
+    rows = windows[thinned(np.arange(len(windows))[None], _NOISE_WINDOWS)[0]].astype(float)
     reach = np.ptp(rows, axis=1)
     rows, reach = rows[reach >= 0], reach[reach >= 0]  # not NaN
     if len(rows) < 4 * order or not reach.any():
         return None
-    low, middle = np.quantile(reach, [0.16, 0.5])
+    low, middle, high = np.quantile(reach, [0.16, 0.5, 0.998])
     quiet = rows[reach <= middle + 3.5 * (middle - low)]
     covariance = quiet.T @ quiet / len(quiet)
-    floor = scale.prior.noise_floor * covariance[0, 0] + 1e-7 * reach.max() ** 2
-    taps = np.linalg.solve(covariance + floor * np.eye(order + 1), np.eye(order + 1)[-1])
+    floor = scale.prior.noise_floor * covariance[0, 0] + (0.01 * (high or reach.max())) ** 2
+    identity, lags = np.eye(order + 1), np.arange(order + 1)
+    covariance += floor * identity
+    slow = np.exp(-(((lags[:, None] - lags) / scale.bins(2)) ** 2) / 2)
+    covariance += scale.prior.slow_noise / np.linalg.inv(covariance)[-1, -1] * slow
+    taps = np.linalg.solve(covariance, identity[-1])
     taps /= np.sqrt(taps[-1])
     return taps[::-1] / max(traces.spread(rows @ taps), _QUIETEST)
 
@@ -120,6 +124,7 @@ def _dictionary(
 ) -> Dictionary:
     prior = scale.prior
     thresholds = np.clip(np.maximum(prior.share * sizes, faintest), *prior.thresholds)
+    thresholds = np.maximum(thresholds, faintest / 3)  # what a baseline's error may look like
     return Dictionary(
         atoms,
         np.full(len(atoms), hints.threshold) if hints.threshold else thresholds,

@@ -30,13 +30,13 @@ class Inference:
     samples : ndarray of int
         The onset of each calcium or synaptic event, and the main peak of any other.
     amplitudes : ndarray
-        Each one's signed peak in the trace's units, with any distortion undone.
+        The signed peak that each would show on its own, in the trace's units.
     scores : ndarray
         How far each stands out of the noise around it, in standard deviations.
     kernels : ndarray of int
         Which of the model's kernels each one has.
     activity : ndarray
-        The deconvolved trace: each sample's unsigned amplitude.
+        The deconvolved trace: each sample's unsigned amplitude, with any distortion undone.
     fitted : ndarray
         The trace without its noise, at every ``step``-th sample.
     """

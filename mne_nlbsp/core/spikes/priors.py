@@ -38,6 +38,9 @@ class Prior:
         How far back the model of the noise looks.
     noise_floor : float
         The share of white noise in that model, which stops it from boosting empty bands.
+    slow_noise : float
+        Slow noise added to that model, over the white noise found. It makes a spike count for
+        more than its wave, also on a background that has no slow rhythms.
     shapes : callable or None
         First guesses at the one kernel. None looks for several kernels, of any shape.
     onset : bool
@@ -60,6 +63,7 @@ class Prior:
     after: float
     memory: float
     noise_floor: float
+    slow_noise: float
     shapes: Callable[[Floats], list[Floats]] | None
     onset: bool
     thresholds: tuple[float, float]
@@ -78,6 +82,7 @@ PRIORS = {
         after=3.5,
         memory=1.3,
         noise_floor=1e-4,
+        slow_noise=0,
         shapes=_synaptic_shapes,
         onset=True,
         thresholds=(4.7, 7),
@@ -94,6 +99,7 @@ PRIORS = {
         after=4,
         memory=1.2,
         noise_floor=3e-2,
+        slow_noise=0,
         shapes=None,
         onset=False,
         thresholds=(5, np.inf),
@@ -110,13 +116,14 @@ PRIORS = {
         after=8,
         memory=5,
         noise_floor=1e-3,
+        slow_noise=5,
         shapes=_spike_and_wave_shapes,
         onset=False,
         thresholds=(5, 9),
         share=0.45,
         typical=0.8,
         widest=1.7,
-        dead_time=2,
+        dead_time=4.5,
         shadow=0.4,
     ),
 }
@@ -152,7 +159,7 @@ class Scale:
         return max(round(duration * self.time_scale * self.sfreq / self.step), 1)
 
     def centred(self, trace: Floats) -> tuple[Floats, Floats]:
-        """Return the bins less their baseline, and that baseline."""
+        """Return the bins less their baseline as float32, and that baseline."""
         bins = traces.binned(trace, self.step)
         rest = traces.baseline(bins, self.bins(self.prior.after), 9, 50)
-        return bins - rest, rest
+        return np.subtract(bins, rest, out=np.empty(len(bins), np.float32)), rest

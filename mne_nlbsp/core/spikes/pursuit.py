@@ -31,11 +31,10 @@ class Matches(NamedTuple):
         alone = clear[1:] & clear[:-1]
         return self.only(alone) if alone.any() else self
 
-    def rendered(self, shapes: Floats, n: int) -> Floats:
-        """Return ``n`` samples of the sum of the events, given each waveform at size one."""
-        where = self.start[:, None] + np.arange(shapes.shape[1])
-        values = self.size[:, None] * shapes[self.waveform]
-        return np.bincount(where.ravel(), values.ravel(), n).astype(float, copy=False)
+    def add_to(self, trace: Floats, shapes: Floats, first: int = 0) -> Floats:
+        """Add the events in place to a trace that starts at ``first``, given shapes of size one."""
+        _add(trace, self.start - first, self.waveform, self.size, shapes)
+        return trace
 
 
 @dataclass(frozen=True)
@@ -105,12 +104,14 @@ def _pursue(
 ) -> Floats:
     """Take regions in order, each against what the earlier ones left."""
     n_atoms, length = atoms.shape
-    found = np.empty((len(white) // max(dead_time, 1) * 2 + 2 * _LONGEST_REGION, 3))
+    found = np.empty((2 * _LONGEST_REGION + length, 3))
     scores = np.empty((n_atoms, _LONGEST_REGION + length), np.float32)
     floor = np.empty(_LONGEST_REGION + length, np.float32)
     n_found = 0
     for start, stop in regions:
-        while start < stop and n_found + 2 * _LONGEST_REGION <= len(found):
+        while start < stop:
+            if n_found + _LONGEST_REGION + length > len(found):
+                found = np.concatenate((found, np.empty_like(found)))
             # A long region is cut, looking past the cut so that no event is split.
             width = min(stop - start, _LONGEST_REGION + length)
             keep = width if start + width == stop else _LONGEST_REGION
@@ -237,3 +238,10 @@ def _shift(scores: Floats, width: int, overlaps: Floats, centre: int, size: floa
         row, overlap = scores[k][low:high], overlaps[k][low - centre + reach :]
         for t in range(high - low):
             row[t] += np.float32(size) * overlap[t]
+
+
+@kernel
+def _add(trace: Floats, start: Integers, waveform: Integers, size: Floats, shapes: Floats) -> None:
+    for e in range(len(start)):
+        for t in range(max(start[e], 0), min(start[e] + shapes.shape[1], len(trace))):
+            trace[t] += size[e] * shapes[waveform[e], t - start[e]]

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.ndimage import percentile_filter, uniform_filter1d
 
-from ..arrays import Floats
+from ..arrays import Floats, Integers
 
 
 def binned(trace: Floats, step: int) -> Floats:
@@ -17,7 +17,15 @@ def unbinned(bins: Floats, step: int, n_samples: int) -> Floats:
     """Interpolate between the centres of bins."""
     if step == 1:
         return bins
-    return np.interp(np.arange(n_samples), (np.arange(len(bins)) + 0.5) * step - 0.5, bins)
+    return _stretched(bins, np.arange(len(bins)), step, n_samples)
+
+
+def _stretched(values: Floats, bins: Integers, step: int, n_samples: int) -> Floats:
+    result, centres = np.arange(float(n_samples)), (bins + 0.5) * step - 0.5
+    for piece in np.array_split(result, n_samples // 100_000 + 1):  # so as not to need a copy
+        near = slice(*np.searchsorted(centres, piece[[0, -1]]).clip(1) + np.array([-1, 1]))
+        piece[:] = np.interp(piece, centres[near], values[near])
+    return result
 
 
 def spread(values: Floats) -> float:
@@ -46,7 +54,7 @@ def baseline(trace: Floats, step: int, n_bins: int, percentile: float) -> Floats
         return np.full(len(trace), np.nan)
     running = percentile_filter(levels[known], percentile, min(n_bins, len(known)) | 1)
     smooth = uniform_filter1d(running, n_bins // 2 | 1)
-    return np.interp(np.arange(len(trace)), (known + 0.5) * step - 0.5, smooth)
+    return _stretched(smooth, known, step, len(trace))
 
 
 def excerpt(trace: Floats, n_samples: int) -> Floats:

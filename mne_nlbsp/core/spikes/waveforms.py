@@ -74,7 +74,7 @@ def best_atom(white: Floats, atoms: Floats, signs: list[int], height: float) -> 
         scores = matched(white, atom)
         scores /= max(traces.spread(scores[scores != 0]), 1e-3)  # gaps are zero
         tails = {s: (s * scores)[peaks(s * scores, height, len(atom) // 4)] for s in (1, -1)}
-        excess = {s: np.log(np.minimum(tail / height, 10)).sum() for s, tail in tails.items()}
+        excess = {s: np.log(tail / height).sum() for s, tail in tails.items()}
         merits |= {(i, sign): excess[sign] - 0.7 * excess[-sign] for sign in signs}
     i, sign = max(merits, key=merits.__getitem__)
     return sign * atoms[i]
