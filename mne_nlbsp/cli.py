@@ -104,6 +104,21 @@ def _spikes(arguments: argparse.Namespace) -> tuple[Iterable[str], Iterable[Path
     ], files
 
 
+def _unmix(arguments: argparse.Namespace) -> tuple[Iterable[str], Iterable[Path]]:
+    from .expression.job import run_unmix
+
+    result, files = run_unmix(
+        arguments.table,
+        arguments.out,
+        n_components=arguments.n_components,
+        reference=arguments.reference,
+        markers=arguments.markers,
+        n_bootstrap=arguments.bootstrap,
+        overwrite=arguments.overwrite,
+    )
+    return [f"{result.sizes['component']} components; the scale is {result.attrs['scale']}."], files
+
+
 def _demo(arguments: argparse.Namespace) -> tuple[Iterable[str], Iterable[Path]]:
     from .demo import run_demo
 
@@ -209,10 +224,31 @@ def _parser() -> argparse.ArgumentParser:
     add("--time-scale", type=float, metavar="S", help="a decay time, or a spike's width")
     add("--threshold", type=float, metavar="SD", help="the least event, in noise deviations")
 
+    unmix = commands.add_parser(
+        "unmix",
+        help="estimate cell-type proportions from an expression table on any scale",
+        description="Learn a table's scale and unmix it. Write proportions, profiles and "
+        "markers as TSV, the whole result as netCDF, and a report.",
+    )
+    unmix.set_defaults(run=_unmix)
+    add = unmix.add_argument
+    add(
+        "table",
+        type=Path,
+        nargs="+",
+        metavar="TABLE",
+        help="features x samples, or a file per array",
+    )
+    add("--out", type=Path, required=True, metavar="DIR", help="the output folder")
+    add("--n-components", type=int, metavar="N", help="default: chosen from the data")
+    add("--reference", type=Path, metavar="TABLE", help="pure profiles, features x types")
+    add("--markers", type=Path, metavar="FILE", help="lines of a type's name and its feature ids")
+    add("--bootstrap", type=int, default=0, metavar="N", help="resamples, for 95 %% intervals")
+
     demo = commands.add_parser("demo", help="run on simulated data and write a report")
     demo.set_defaults(run=_demo)
     demo.add_argument("--out", type=Path, metavar="DIR", help="default: a new temporary folder")
 
-    for command in (ica, linearize, spikes, demo):
+    for command in (ica, linearize, spikes, unmix, demo):
         command.add_argument("--overwrite", action="store_true", help="replace existing outputs")
     return parser

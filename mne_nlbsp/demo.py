@@ -4,22 +4,45 @@ from pathlib import Path
 
 import mne
 import numpy as np
+import pandas as pd
 
-from .datasets import separation_snr, simulate_eeg, simulate_events
+from .datasets import (
+    proportion_error,
+    separation_snr,
+    simulate_eeg,
+    simulate_events,
+    simulate_expression,
+)
+from .expression.job import run_unmix
 from .neuro.ica_job import run_ica
 from .neuro.linearizer import read_linearizer
 from .neuro.spike_job import run_spikes
-from .outputs import staged_files
+from .outputs import staged_files, write_tsv
 
 _SATURATED = ["C3", "Pz"]
 
 
 def run_demo(out: Path, overwrite: bool = False) -> tuple[list[str], list[Path]]:
     """Run each job as its command does, and return findings and files."""
-    results = [job(out, overwrite) for job in (_eeg, _calcium)]
+    results = [job(out, overwrite) for job in (_eeg, _calcium, _expression)]
     return [line for lines, _ in results for line in lines], [
         f for _, files in results for f in files
     ]
+
+
+def _expression(out: Path, overwrite: bool) -> tuple[list[str], list[Path]]:
+    truth, table = simulate_expression(), out / "tissues.tsv"
+    with staged_files(out, [table.name], overwrite) as stage:
+        write_tsv(
+            pd.DataFrame(np.log2(truth["expression"].to_pandas())).reset_index(), stage / table.name
+        )
+    result, files = run_unmix([table], out, overwrite=overwrite)
+    finding = (
+        f"Simulated logged mixtures of {truth.sizes['component']} tissues. Found "
+        f"{result.sizes['component']}, with a mean error of "
+        f"{proportion_error(result['proportions'], truth['proportions']):.3f} in the proportions."
+    )
+    return [finding], [table, *files]
 
 
 def _calcium(out: Path, overwrite: bool) -> tuple[list[str], list[Path]]:

@@ -10,6 +10,7 @@ from itertools import takewhile
 from pathlib import Path
 
 import charset_normalizer
+import numpy as np
 import pandas as pd
 
 #: How programs and people write a missing value, in any of the usual cases.
@@ -46,6 +47,7 @@ def is_number(cell: str) -> bool:
 def split_line(line: str, separator: str) -> list[str]:
     """Return a line's cells, without quotes and surrounding space."""
     line = line.strip() if separator == " " else line
+    csv.field_size_limit(max(len(line), csv.field_size_limit()))
     return [
         cell.strip()
         for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
@@ -55,18 +57,24 @@ def split_line(line: str, separator: str) -> list[str]:
 def find_separator(lines: Sequence[str]) -> str:
     """Return the first usual separator that splits most of the lines alike."""
     sample = lines[-_SAMPLED_LINES:]
-    for separator in _SEPARATORS:
-        widths = Counter(len(split_line(line, separator)) for line in sample)
-        if sum(count for width, count in widths.items() if width > 1) > len(sample) / 2:
-            return separator
-    return "\t"
+    sample = [line for line in sample if not line.lstrip('"').startswith("#")] or sample
+    bare = [re.sub(r'"[^"]*"', "x", line.strip(" ")) for line in sample]
+    counts = {
+        separator: Counter(line.count(separator) for line in bare) for separator in _SEPARATORS
+    }
+    present = [s for s in _SEPARATORS if counts[s][0] < len(bare) / 2]
+    steady = [s for s in present if s != " " and max(counts[s].values()) > 0.7 * len(bare) - 1]
+    return [*steady, *present, "\t"][0]
 
 
-def parse_table(lines: Sequence[str], *, labelled: bool) -> pd.DataFrame:
+def parse_table(
+    lines: Sequence[str], *, labelled: bool, text: re.Pattern[str] | None = None
+) -> pd.DataFrame:
     """Parse the table among some lines, skipping titles, comments and empty rows.
 
     A ``labelled`` table has a header, and a first column that stays text. Otherwise the header
-    is optional, and columns without one are numbered. Columns of numbers become numeric.
+    is optional, and columns without one are numbered. Columns of numbers become numeric,
+    unless their name matches ``text``.
     """
     lines = [line for line in lines if line.strip(' \t;,"|')]
     if not lines:
@@ -81,6 +89,9 @@ def parse_table(lines: Sequence[str], *, labelled: bool) -> pd.DataFrame:
     width = Counter(map(len, reversed(tail))).most_common(1)[0][0]
     first, names = (_labelled_start if labelled else _plain_start)(head, width)
     width = max(width, len(names))
+    words = {
+        i for i, name in enumerate(names) if (text and text.fullmatch(name)) or (labelled and not i)
+    }
 
     def is_comment(line: str) -> bool:
         if width > 1 and separator not in line:
@@ -90,16 +101,18 @@ def parse_table(lines: Sequence[str], *, labelled: bool) -> pd.DataFrame:
     body = [line for line in lines[first:] if not is_comment(line)]
     if not body:
         raise ValueError("The table has a header but no rows.")
-    cells = [cell for row in tail + head[first:] for cell in row[labelled:50]]
+    cells = [
+        cell for row in tail + head[first:] for i, cell in enumerate(row[:50]) if i not in words
+    ]
     try:
         table = pd.read_csv(
             io.StringIO("\n".join(body)),
             sep=r"\s+" if separator == " " else separator,
             header=None,
             names=range(width),
-            dtype={0: str} if labelled else None,
+            dtype=dict.fromkeys(words, str),
             keep_default_na=False,
-            na_values=dict.fromkeys(range(labelled, width), MISSING),
+            na_values=dict.fromkeys(set(range(width)) - words, MISSING),
             skipinitialspace=True,
             low_memory=False,
             **_number_format(cells),
@@ -154,7 +167,7 @@ def _is_one_column(lines: Sequence[str]) -> bool:
 
 def _labelled_start(head: list[list[str]], width: int) -> tuple[int, list[str]]:
     """Return where the rows start, and the names: those of the first line that fills the width."""
-    filled = Counter(sum(map(bool, cells[1:])) for cells in head).most_common(1)[0][0]
+    filled = max(np.median([sum(map(bool, cells[1:])) for cells in head]), 1)
     for i, cells in enumerate(head):
         fits = width - 1 <= len(cells) <= width + 1 and sum(map(bool, cells[1:])) >= filled / 2
         comment = cells[0].startswith("#") and (

@@ -1,12 +1,15 @@
 """Importing this module registers the accessor ``DataArray.nlbsp``."""
 
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from . import provenance
-from .core import SpikeDeconvolution
+from .core import MinMIDeconvolution, MinMISeparation, SpikeDeconvolution, SplineInfomax
+from .core.optimize import Convergence
+from .expression.unmixing import unmix_expression
 from .spike_tables import events_table, quality_table, spike_record
 
 
@@ -16,6 +19,73 @@ class Accessor:
 
     def __init__(self, array: xr.DataArray) -> None:
         self._array = array
+
+    def unmix(
+        self, n_components: int | None = None, reference: Any = None, **options: Any
+    ) -> xr.Dataset:
+        """Run `mne_nlbsp.unmix_expression` on this table."""
+        return unmix_expression(self._array, n_components, reference, **options)
+
+    def ica(self, dim: str, n_components: float | None = None, **options: Any) -> xr.Dataset:
+        """Run `SplineInfomax`, with the observations along ``dim`` and one dimension of channels.
+
+        Returns ``sources`` (``dim``, component) and their ``weights`` in each channel. Along
+        the features of an expression table, the sources are metagenes.
+        """
+        return self._separated(SplineInfomax(n_components, **options), dim)
+
+    def separate(self, dim: str, **options: Any) -> xr.Dataset:
+        """Run `MinMISeparation` as `ica` runs its core, adding ``linear`` and ``distorted``."""
+        return self._separated(MinMISeparation(**options), dim)
+
+    def deconvolve(self, dim: str, **options: Any) -> xr.Dataset:
+        """Run `MinMIDeconvolution` along ``dim``: ``sources``, ``linear`` and ``distorted``."""
+        array, core = self._along(dim), MinMIDeconvolution(**options)
+        data = array.to_numpy().reshape(-1, array.sizes[dim])
+        return self._finished(
+            {"sources": _like(array, core.fit_transform(data.T).T)}, core, array, data
+        )
+
+    def _separated(self, core: SplineInfomax | MinMISeparation, dim: str) -> xr.Dataset:
+        array = self._along(dim)
+        if array.ndim != 2 or "component" in array.dims:
+            raise ValueError(
+                f"There must be one dimension of channels beside {dim!r}, not named "
+                f"component; the dimensions are {array.dims}."
+            )
+        data = array.to_numpy()
+        sources = core.fit_transform(data.T)
+        variables = {
+            "sources": ((dim, "component"), sources),
+            "weights": ((array.dims[0], "component"), core.mixing_),
+            "component": np.arange(sources.shape[1]),
+        }
+        return self._finished(variables, core, array, data)
+
+    def _finished(
+        self, variables: dict[str, Any], core: Any, array: xr.DataArray, data: Any
+    ) -> xr.Dataset:
+        """Add a fitted core's distortions, the coordinates and the provenance."""
+        channels = array.isel({array.dims[-1]: 0}, drop=True)
+        result = xr.Dataset(variables, array.coords)
+        if hasattr(core, "linearize"):
+            result["linear"] = _like(array, core.linearize(data.T).T)
+            result["distorted"] = _like(channels, core.distorted_)
+        endings = core.convergence_ if isinstance(core.convergence_, list) else [core.convergence_]
+        record = provenance.new_record(
+            type(core).__name__,
+            {
+                name: value
+                for name, value in core.get_params().items()
+                if name not in ("n_jobs", "verbose")
+            },
+            _labels(channels),
+            provenance.digest(data),
+            convergence=asdict(Convergence.of_all(endings)),
+            warnings=core.warnings_,
+        )
+        provenance.append(result, [*provenance.read_provenance(self._array), record])
+        return result.transpose(*self._array.dims, ...)
 
     def deconvolve_spikes(
         self, dim: str = "time", kind: str = "calcium", sfreq: float | None = None, **options: Any
@@ -38,12 +108,9 @@ class Accessor:
         quality = quality_table(found, _labels(traces))
         events = events_table(found, range(len(data)), sfreq)
 
-        def like(template: xr.DataArray, values: Any) -> xr.DataArray:
-            return xr.DataArray(np.reshape(values, template.shape), template.coords, template.dims)
-
-        result = xr.Dataset({name: like(traces, column) for name, column in quality.items()})
-        result["activity"] = like(array, [own.activity for own in found])
-        result["fitted"] = like(array, [own.fitted_trace() for own in found])
+        result = xr.Dataset({name: _like(traces, column) for name, column in quality.items()})
+        result["activity"] = _like(array, [own.activity for own in found])
+        result["fitted"] = _like(array, [own.fitted_trace() for own in found])
         places = np.unravel_index(events.channel, traces.shape) if traces.ndim else ()
         for name, place in zip(array.dims, [*places, events["sample"]], strict=True):
             result[f"event_{name}"] = "event", array[name].to_numpy()[place]
@@ -62,6 +129,10 @@ class Accessor:
                 f"There is no dimension {dim!r}. The dimensions are {self._array.dims}."
             )
         return self._array.transpose(..., dim)
+
+
+def _like(template: xr.DataArray, values: Any) -> xr.DataArray:
+    return xr.DataArray(np.reshape(values, template.shape), template.coords, template.dims)
 
 
 def _labels(array: xr.DataArray) -> list[str]:

@@ -1,6 +1,7 @@
 """Preconditioned L-BFGS, for any parameter that a step can move."""
 
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -45,6 +46,12 @@ class Convergence:
     converged: bool
     n_iter: int
     reason: str
+
+    @classmethod
+    def of_all(cls, endings: Sequence["Convergence"]) -> "Convergence":
+        """Sum up fits that ran side by side, with the reason of the worst."""
+        worst = min(endings, key=lambda ending: ending.converged)
+        return cls(worst.converged, sum(ending.n_iter for ending in endings), worst.reason)
 
     @classmethod
     def of_last_round(cls, gain: float, enough: float, n_iter: int, unit: str) -> "Convergence":

@@ -9,6 +9,7 @@ import numpy as np
 from .. import provenance
 from ..core import MinMIDeconvolution
 from ..core.deconvolution.tuned import FEWEST_SAMPLES
+from ..core.optimize import Convergence
 from . import mne_private, samples
 
 
@@ -51,11 +52,7 @@ def deconvolve(
         {},
         result.ch_names,
         provenance.digest(data),
-        convergence={
-            "converged": all(ending.converged for ending in core.convergence_),
-            "n_iter": sum(ending.n_iter for ending in core.convergence_),
-            "reason": "; ".join(dict.fromkeys(ending.reason for ending in core.convergence_)),
-        },
+        convergence=asdict(Convergence.of_all(core.convergence_)),
         results={
             "distorted": np.array(result.ch_names)[core.distorted_],
             "filters": [asdict(filter_) for filter_ in core.filters_],

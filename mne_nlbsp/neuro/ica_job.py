@@ -6,12 +6,12 @@ from pathlib import Path
 from mne.utils import warn
 
 from .. import provenance
+from ..job import start_job
 from . import recordings
 from .artefacts import find_artefacts
 from .clipping import mark_clipping
 from .ica import SplineICA
 from .ica_report import build_ica_report
-from .job import start_job
 
 
 def run_ica(
@@ -36,7 +36,8 @@ def run_ica(
     ica = SplineICA(n_components, n_jobs=n_jobs)
     with start_job(path, out, overwrite, 5 + linearize) as job:
         job.claim("ica.fif", "provenance.json", "report.html", *["linearizer.json"] * linearize)
-        inst = job.read(bads, montage)
+        inst = recordings.read_recording(path)
+        recordings.describe_channels(inst, list(bads), montage)
         cleaned = recordings.fif_suffix("clean", inst)
         if remove:
             job.claim(cleaned)

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from .. import provenance, viz
+from ..job import start_job
 from ..viz.report import Report
 from . import recordings, samples
-from .job import start_job
 from .linearizer import Linearizer
 
 _OVERLAID_CHANNELS, _TRACE_SECONDS = 4, 5.0
@@ -25,7 +25,8 @@ def run_linearize(
     """Write the straightened recording, the Linearizer, the provenance and a report."""
     with start_job(path, out, overwrite, 4) as job:
         job.claim("linearizer.json", "linear_provenance.json", "linear_report.html")
-        inst = job.read(bads)
+        inst = recordings.read_recording(path)
+        recordings.describe_channels(inst, list(bads), None)
         job.claim(straightened := recordings.fif_suffix("linear", inst))
 
         job.advance("Fitting")

@@ -1,6 +1,5 @@
 """Recordings as the commands read, prepare and write them."""
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -30,12 +29,6 @@ def read_recording(path: Path) -> Recording:
             return mne.read_epochs_eeglab(path)
     except Exception as error:  # the readers raise all kinds on a damaged file
         raise ValueError(f"Cannot read {path} as a recording: {error}") from error
-
-
-def output_stem(path: Path) -> str:
-    """Return a file's name without extension and without MNE's suffix for its kind."""
-    stem = Path(path.resolve().name.removesuffix(".gz")).stem
-    return re.sub(r"(?<=.)[-_](raw|epo)$", "", stem)
 
 
 def fif_suffix(word: str, inst: Recording) -> str:

@@ -7,10 +7,10 @@ from typing import Any
 import mne
 
 from .. import provenance
+from ..job import start_job
 from ..outputs import write_tsv
 from ..viz.report import Report
 from . import recordings
-from .job import start_job
 from .spike_result import Spikes
 from .spikes import deconvolve_spikes
 from .trace_files import read_traces

@@ -66,7 +66,8 @@ def learn(trace: Floats, scale: Scale, hints: Hints) -> TraceModel:
             atoms = _averaged(atoms, residual, found, _GUESS_WEIGHT)[used]
 
     if given is None:
-        shapes, x = np.zeros(atoms.shape), np.nan_to_num(x)
+        shapes: Floats = np.zeros(atoms.shape)
+        x = np.nan_to_num(x)
         for _ in range(2):  # the second time, neighbours are subtracted
             shapes = _averaged(shapes, found.add_to(x.astype(float), -shapes), found, 0)
     else:

@@ -1,6 +1,7 @@
-"""What the commands on recordings share: reading, a progress bar, and output files."""
+"""What the commands share: a progress bar, and output files."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,14 +9,12 @@ from pathlib import Path
 import mne
 from tqdm.auto import tqdm
 
-from ..outputs import check_free, staged_files
-from . import recordings
-from .samples import Recording
+from .outputs import check_free, staged_files
 
 
 @dataclass
 class Job:
-    """One run on the recording at ``path``, whose outputs start with the recording's name."""
+    """One run on the file at ``path``, whose outputs start with its name."""
 
     path: Path
     out: Path
@@ -28,12 +27,6 @@ class Job:
         self._suffixes += suffixes
         check_free(self.out, [path.name for path in self.files], self.overwrite)
 
-    def read(self, bads: Sequence[str], montage: str | None = None) -> Recording:
-        """Load the recording, with more channels marked as bad and with positions."""
-        inst = recordings.read_recording(self.path)
-        recordings.describe_channels(inst, list(bads), montage)
-        return inst
-
     def advance(self, stage: str) -> None:
         """Show that the next stage has begun."""
         self.bar.set_description_str(stage, refresh=False)
@@ -42,7 +35,8 @@ class Job:
     @property
     def files(self) -> list[Path]:
         """The outputs that have been claimed."""
-        stem = recordings.output_stem(self.path)
+        stem = Path(self.path.resolve().name.removesuffix(".gz")).stem
+        stem = re.sub(r"(?<=.)[-_](raw|epo)$", "", stem)  # MNE's suffix for the kind of data
         return [self.out / f"{stem}_{suffix}" for suffix in self._suffixes]
 
     @contextmanager

@@ -1,0 +1,60 @@
+"""Amounts of known types, from pure profiles that may be on another scale.
+
+Tables here have a row per feature that both share.
+"""
+
+import numpy as np
+from scipy.optimize import nnls
+from scipy.special import ndtri
+from scipy.stats import rankdata
+
+from .. import spline
+from ..arrays import Floats, thinned
+from ..curve import Curve
+
+_N_SPANS, _ROUNDS, _N_FEATURES, _N_SAMPLES = 10, 6, 4000, 48
+_UNSATURATED = 0.99  # the quantile of features past which a curve is a guess
+_SAME_SCALE = 1.25  # the table's own curve is used if its error is within this factor
+
+
+def linear_profiles(linear: Floats, reference: Floats, curve: Curve) -> Floats:
+    """Put a reference on the linear scale of a table that ``curve`` has linearised.
+
+    It first takes the table's distribution of values. Pure types spread wider than mixtures,
+    so a smooth factor is then fitted to the table.
+    """
+    ranks = rankdata(reference).reshape(reference.shape) / (reference.size + 1)
+    few = thinned(linear, _N_SAMPLES)
+    ordered = np.sort(few, axis=None)
+    middle = max(ordered[len(ordered) // 2], 1e-3 * ordered.mean())
+    start = ordered[(ranks * len(ordered)).astype(int)] + 1e-3 * middle
+    basis = spline.basis(np.clip(ndtri(ranks) / 9 + 0.5, 0, 1) * _N_SPANS, _N_SPANS)
+    rows = slice(None, None, max(len(few) // _N_FEATURES, 1))
+    weights = 1 / (few[rows].mean(axis=1, keepdims=True) + 0.3 * middle)
+    target = few[rows] * weights
+
+    def regress(profiles: Floats) -> tuple[Floats, float]:
+        amounts = np.linalg.lstsq(profiles[rows] * weights, target)[0].T.clip(0)
+        error = np.mean(np.abs(target - profiles[rows] * weights @ amounts.T))
+        return amounts / (amounts.sum(axis=1).mean() + 1e-300), float(error)
+
+    profiles = start
+    for _ in range(_ROUNDS):
+        design = regress(profiles)[0] @ ((start[rows] * weights)[..., None] * basis[rows])
+        design = design.reshape(target.size, -1)
+        gram = design.T @ design
+        gram += (1e-4 * np.trace(gram) + 1e-12) * (
+            spline.roughness(len(gram), 1) + 1e-6 * np.eye(len(gram))
+        )
+        profiles = start * np.maximum(
+            basis @ np.linalg.solve(gram, design.T @ target.ravel()), 0.05
+        )
+    same = np.maximum(curve(reference), 0)
+    return same if regress(same)[1] < _SAME_SCALE * regress(profiles)[1] else profiles
+
+
+def amounts_of(linear: Floats, profiles: Floats) -> Floats:
+    """Fit each sample by non-negative least squares, without the very brightest features."""
+    brightest = profiles.max(axis=1)
+    q, r = np.linalg.qr(profiles * (brightest <= np.quantile(brightest, _UNSATURATED))[:, None])
+    return np.array([nnls(r, target)[0] for target in linear.T @ q])

@@ -1,0 +1,109 @@
+"""Proportions from the corners of the gene simplex, on a linear table (features x samples).
+
+A gene that one type alone expresses follows that type's proportions. With each gene scaled to a
+mean of one, such markers are the corners of a simplex that holds all other genes.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..arrays import Floats, Integers
+
+_BRIGHT_SHARE, _FEWEST_BRIGHT = 0.25, 2000  # dim genes are mostly background
+_MARKER_SHARE, _FEWEST_MARKERS = 0.005, 10
+_GAP = 2.2  # the ratio of successive variances that sets a component apart from noise
+
+
+@dataclass(frozen=True)
+class GeneSimplex:
+    """The bright ``features``, and their patterns' ``deviations`` from a flat one."""
+
+    features: Integers
+    deviations: Floats
+
+    @classmethod
+    def of(cls, linear: Floats) -> "GeneSimplex":
+        """Take the brightest features."""
+        means = linear.mean(axis=1)
+        count = max(int(_BRIGHT_SHARE * len(means)), _FEWEST_BRIGHT)
+        features = np.sort(np.argsort(-means, kind="stable")[:count])
+        features = features[means[features] > 0]
+        deviations = linear[features]
+        deviations /= means[features, None]
+        deviations -= 1
+        return cls(features, deviations)
+
+    def variances(self) -> Floats:
+        """Return the share of the variance that each component after the first adds."""
+        rows = self.deviations + 1
+        rows /= np.maximum(rows.mean(axis=0), 1e-12)  # an array's brightness is no component
+        rows -= rows.mean(axis=1, keepdims=True)
+        lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))[:, None]
+        rows /= np.maximum(lengths, np.quantile(lengths, 0.8) + 1e-12)
+        values = np.maximum(np.linalg.eigvalsh(rows.T @ rows)[:0:-1], 1e-300)
+        return values / values.sum()
+
+    def corners(self, k: int) -> Floats:
+        """Return each component's pattern over the samples, at an unknown scale."""
+        rows = self.deviations
+        axes = np.linalg.eigh(rows.T @ rows)[1][:, 1 - k :]
+        points = rows @ axes
+        inside = np.sum(points**2, axis=1)
+        outside = 1 - inside / (np.einsum("ij,ij->i", rows, rows) + 1e-300)
+        points = points[
+            np.argsort(outside.round(9), kind="stable")[
+                : max(len(rows) // 2, min(len(rows), 20 * k))
+            ]
+        ]
+        count = max(
+            min(max(int(_MARKER_SHARE * len(points)), _FEWEST_MARKERS), len(points) // (4 * k)), 1
+        )
+
+        def furthest(scores: Floats) -> Integers:
+            return np.argpartition(-scores, count - 1)[:count]
+
+        # Successive projection, with the median of a few genes in place of the most extreme one.
+        white = np.linalg.svd(points - points.mean(axis=0), full_matrices=False)[0] * np.sqrt(
+            len(points)
+        )
+        lifted = np.column_stack([white, np.ones(len(white))])
+        left, groups = lifted.copy(), []
+        for _ in range(k):
+            seed = np.argsort(-np.sum(left**2, axis=1))[count // 2]
+            groups.append(furthest(left @ left[seed]))
+            direction = left[groups[-1]].mean(axis=0)
+            left -= np.outer(left @ direction, direction) / (direction @ direction + 1e-300)
+        for _ in range(5):
+            shares = lifted @ np.linalg.pinv(
+                np.array([lifted[group].mean(axis=0) for group in groups])
+            )
+            groups = [furthest(share) for share in shares.T]
+        return 1 + axes @ np.array([np.median(points[group], axis=0) for group in groups]).T
+
+
+def counts(variances: Floats) -> tuple[int, int]:
+    """Return the likeliest number of components, and the most that stand out of the noise."""
+    gaps = np.where(variances[:-1] > 2e-3, variances[:-1] / np.maximum(variances[1:], 1e-4), 0)
+    clear = np.flatnonzero(gaps > _GAP)
+    if not len(clear):
+        return 2, 2 if len(variances) == 1 else 1
+    return int(gaps.argmax()) + 2, int(clear[-1]) + 2
+
+
+def profiles_of(linear: Floats, amounts: Floats) -> Floats:
+    """Return the least-squares profiles, of which what is negative is noise."""
+    return np.maximum(linear @ np.linalg.pinv(amounts, 1e-6).T, 0)
+
+
+def rescaled(patterns: Floats, profiles: Floats) -> Floats:
+    """Give each component's pattern its scale, which the mixing leaves open.
+
+    If all profiles hold the same total, amounts are shares of RNA. If amounts sum to one in
+    every sample, they are shares of normalised arrays. The first rests on a few saturated
+    genes and the second on the normalisation, so this takes their geometric mean.
+    """
+    to_one = np.linalg.lstsq(patterns, np.ones(len(patterns)))[0]
+    totals = profiles.sum(axis=0) + 1e-300
+    totals /= patterns.mean(axis=0) @ totals
+    return np.maximum(patterns * np.sqrt(np.where(to_one > 0.01, to_one, totals) * totals), 0)

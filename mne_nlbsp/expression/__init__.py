@@ -1,0 +1,1 @@
+"""Expression tables as xarray objects: readers, and unmixing."""
