@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .arrays import Floats
-from .levels import Levels
+from .levels import Levels, place
 
 _REST = 0.15  # standard deviations either side, over which the slope is made one
 _SEARCH = np.linspace(-0.75, 0.75, 31)
@@ -27,8 +27,8 @@ class Curve:
     def __post_init__(self) -> None:
         points = np.array([self.observed, self.linear], float)
         rising = points.ndim == 2 and points.shape[1] != 1 and np.all(np.diff(points) > 0)
-        if not rising or not np.isfinite(points).all():
-            raise ValueError("A curve needs two or more finite, strictly rising points, or none.")
+        if not rising or not np.isfinite(points).all() or points.shape[1] > 2**16:
+            raise ValueError("A curve needs 2 to 65,536 finite, strictly rising points, or none.")
 
     @classmethod
     def identity(cls) -> "Curve":
@@ -80,8 +80,15 @@ class Curve:
 def _follow(values: ArrayLike, source: Floats, target: Floats) -> Floats:
     result = np.array(values, float, order="C")
     if len(source):
-        chord = np.ptp(target) / np.ptp(source)
-        for piece in np.array_split(result.reshape(-1), result.size // 50_000 + 1):
+        source, chord, rises = (
+            np.asarray(source, float),
+            np.ptp(target) / np.ptp(source),
+            np.diff(target),
+        )
+        for piece in np.array_split(result.reshape(-1), result.size // 30_000 + 1):
             inside = np.clip(piece, source[0], source[-1])
-            piece[:] = np.interp(inside, source, target) + chord * (piece - inside)
+            cell, fraction = place(inside, source)  # several times quicker than np.interp
+            piece -= inside
+            piece *= chord
+            piece += target[cell] + fraction * rises[cell]
     return result

@@ -46,7 +46,8 @@ class Levels:
         first, last = np.searchsorted(ordered, [nodes - rounding, nodes + rounding])
         ties = last - first
         beside = np.minimum((ties[1:] + ties[:-1]) / 2, 2 * np.minimum(ties[1:], ties[:-1]))
-        cell, fraction = _place(np.ascontiguousarray(samples, np.float64), nodes)
+        cell, fraction = place(np.ascontiguousarray(samples, np.float64), nodes)
+        fraction = fraction.astype(np.float32)
         mass = _spread(np.ones(n, np.float32), cell, fraction, len(nodes)) / n
         return cls(nodes, cell, fraction, mass, (first[1:] - last[:-1] + beside) / n)
 
@@ -99,17 +100,21 @@ class Levels:
 
 
 @kernel
-def _place(samples: Floats, nodes: Floats) -> tuple[Integers, Floats]:
-    cell = np.empty(len(samples), np.uint16)
-    fraction = np.empty(len(samples), np.float32)
-    for t in range(len(samples)):
-        low, length = 0, len(nodes) - 1
-        while length > 1:  # a search without branches, which random samples would mispredict
+def place(samples: Floats, nodes: Floats) -> tuple[Integers, Floats]:
+    """Return the cell of each sample and its fraction of it, which goes on past the ends."""
+    cell = np.zeros(len(samples), np.uint16)
+    fraction = np.empty(len(samples))
+    for start in range(0, len(samples), 256):
+        piece, low = samples[start : start + 256], cell[start : start + 256]
+        length = len(nodes) - 1
+        while length > 1:  # many searches side by side and without branches, so that none waits
             half = length // 2
-            low += half * (nodes[low + half] <= samples[t])
+            for t in range(len(piece)):
+                low[t] += half * (nodes[np.uint64(low[t] + half)] <= piece[t])
             length -= half
-        cell[t] = low
-        fraction[t] = (samples[t] - nodes[low]) / (nodes[low + 1] - nodes[low])
+        for t in range(len(piece)):
+            below, above = nodes[low[t]], nodes[low[t] + 1]
+            fraction[start + t] = (piece[t] - below) / max(above - below, 1e-300)
     return cell, fraction
 
 

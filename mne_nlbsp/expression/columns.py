@@ -34,12 +34,8 @@ def from_columns(table: pd.DataFrame, samples: Mapping[int, str] | None = None) 
     names = [str(name) for name in table.columns]
     if samples is None:
         samples = {i: names[i] for i in _sample_columns(table)}
-        if (
-            samples
-            and all(tables.is_number(n) and not n.isdigit() for n in samples.values())
-            and not ANNOTATION.fullmatch(names[0] or "id")
-        ):
-            raise ValueError(f"The first row, {names[:4]}, looks like values. Add a header.")
+        _require_labels(table, list(samples.values()))
+        table = table.iloc[:-1] if table.iloc[-1, 0].strip().lower() in ("total", "sum") else table
     if not samples:
         raise ValueError(f"No column holds expression values; the first are {names[:8]}.")
     for i in samples:
@@ -110,6 +106,23 @@ def joined(arrays: Sequence[xr.DataArray]) -> xr.DataArray:
     return annotated(
         annotated(array, "feature", dict(by_feature.items())), "sample", dict(by_sample.items())
     )
+
+
+def _require_labels(table: pd.DataFrame, samples: list[str]) -> None:
+    """Refuse values where the names of the samples or the ids of the features should be."""
+
+    def are_values(cells: Sequence[str]) -> bool:
+        fractions = [tables.is_number(cell) and not cell.lstrip("-").isdigit() for cell in cells]
+        return all(map(tables.is_number, cells)) and any(fractions)
+
+    if ANNOTATION.fullmatch(first := str(table.columns[0]) or "id"):
+        return
+    if are_values(samples):
+        raise ValueError(
+            f"The first row, {[first, *samples[:3]]}, looks like values. Add a header."
+        )
+    if are_values(table.iloc[:100, 0].tolist()):
+        raise ValueError(f"The first column, {first!r}, holds values. Put the features' ids there.")
 
 
 def _sample_columns(table: pd.DataFrame) -> list[int]:

@@ -91,10 +91,13 @@ def plot_scales(result: "xr.Dataset") -> Figure:
     own.plot(
         result["level"],
         100 * np.expm1(result["departures"].to_numpy().T),
+        ".-",
         color=style.MODEL,
         alpha=0.5,
     )
     own.set(xscale="log", xlabel="Linear value", ylabel="Per cent", title="Each array's departure")
+    own.set_ylim(min(own.get_ylim()[0], -20), max(own.get_ylim()[1], 20))
+    own.tick_params(which="minor", labelbottom=False)
     return figure
 
 

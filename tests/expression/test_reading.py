@@ -115,7 +115,7 @@ def test_geo_files_without_values(real_data, name):
         lambda path: TABLE.reset_index().to_csv(path, encoding="utf-8-sig"),
         lambda path: TABLE.assign(Symbol="x", Length=5, note="ok").to_csv(path),
         lambda path: path.write_text(
-            "Study 1, by me\n\n# note\n" + TABLE.to_csv() + ",,,\n", "utf-8"
+            "Study 1, by me\n\n# note\n" + TABLE.to_csv() + ",,,\nTotal,1,2,3\n", "utf-8"
         ),
     ],
 )
@@ -166,6 +166,7 @@ def test_very_long_lines(tmp_path):
     ("text", "message"),
     [
         ("id,a,b\nx,1,2\ny,high,3\nz,3,4\n", "'a' holds 'high'"),
+        ("a,b,id\n1.5,2,x\n3,4,y\n", "first column"),
         ("id,a\nx,one\n", "No column holds"),
         ("x,1.5,2.5\ny,2.5,3.5\n", "header"),
         ("#1.2\n3\t1\nName\tDescription\ta\nx\ty\t1\n", "announces 3 features"),

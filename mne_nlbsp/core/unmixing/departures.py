@@ -18,7 +18,7 @@ def departures(linear: Floats) -> tuple[Floats, Floats]:
     """
     rows = linear[:: len(linear) // _MOST_FEATURES + 1]
     brightness = np.log(rows.mean(axis=0) + 1e-12)
-    ranks = rows.argsort(axis=0, kind="stable").argsort(axis=0)
+    ranks = rows.argsort(axis=0).argsort(axis=0)
     order = np.argsort(ranks.mean(axis=1), kind="stable")[len(rows) // 3 :]
     order = order[rows[order].min(axis=1) > 0]
     if len(order) < _N_LEVELS * _FEWEST_PER_LEVEL:

@@ -12,15 +12,16 @@ from scipy.special import ndtri
 from .. import spline
 from ..arrays import Floats, Integers, thinned
 from ..curve import Curve
-from ..levels import Levels
+from ..levels import Levels, place
 from ..monotone import MonotoneSpline
 from ..optimize import QuasiNewton
 
-_POOLED_VALUES, _N_FEATURES, _N_SAMPLES, _N_STRATA = 500_000, 1500, 48, 20
+_POOLED_VALUES, _N_FEATURES, _N_SAMPLES, _N_STRATA = 600_000, 1500, 48, 20
 _N_SPANS, _SMOOTHING = 8, 3e-3
 _LOG_NORMAL = 1.3  # the usual spread of log expression, which is the prior
 _WILDEST = 3.0  # normal scores: a larger residual says nothing more
-_STEPS = 30
+_TRUSTED = 0.99998
+_STEPS, _STEP_GAIN = 30, 2e-4
 
 
 class SharedScale:
@@ -47,17 +48,22 @@ class SharedScale:
 
     def learned(self, rank: int) -> Curve:
         """Return the curve under which ``rank`` profiles explain the table best."""
-        scores = np.interp(self._table, self._observed.nodes, self._prior.levels.nodes)
+        scores = Curve(self._observed.nodes, self._prior.levels.nodes)(self._table)
         scores = scores[_varying(scores)]
         if scores.shape[1] <= rank or len(scores) < 5 * rank:
             return self.usual()
         problem = LowRank(self._prior, scores, rank)
-        point, _ = QuasiNewton().descend(problem, problem.point, problem.start, _STEPS, 1e-5)
+        point, _ = QuasiNewton().descend(problem, problem.point, problem.start, _STEPS, _STEP_GAIN)
         return self._finished(self._prior.at(point[: len(self._prior.coefficients)]))
 
     def _finished(self, curve: MonotoneSpline) -> Curve:
         """Start at zero, with a mean of one."""
         linear = np.append(0, np.cumsum(np.maximum(curve.rise, 1e-12)))
+        # Too few values lie above this to tell how fast the curve goes on, so it is slowed.
+        trusted = linear[
+            np.searchsorted(self._observed.mass.cumsum(), _TRUSTED).clip(1, len(linear) - 1)
+        ]
+        linear = np.minimum(linear, np.sqrt(trusted * np.maximum(linear, trusted)))
         return Curve(self._observed.nodes, linear / (self._observed.mass @ linear))
 
 
@@ -164,8 +170,8 @@ class LowRank:
 
 
 def _place(values: Floats, nodes: Floats) -> tuple[Integers, Floats]:
-    cell = np.searchsorted(nodes[1:-1], values)
-    return cell, (values - nodes[cell]) / np.maximum(np.diff(nodes), 1e-300)[cell]
+    cell, fraction = place(values.ravel(), nodes)
+    return cell.reshape(values.shape).astype(np.intp), fraction.reshape(values.shape)
 
 
 def _tamed(slope: Floats) -> Floats:

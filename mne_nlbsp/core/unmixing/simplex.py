@@ -10,7 +10,7 @@ import numpy as np
 
 from ..arrays import Floats, Integers
 
-_BRIGHT_SHARE, _FEWEST_BRIGHT = 0.25, 2000  # dim genes are mostly background
+_BRIGHT_SHARE, _FEWEST_BRIGHT = 0.2, 2000  # dim genes are mostly background
 _MARKER_SHARE, _FEWEST_MARKERS = 0.005, 10
 _GAP = 2.2  # the ratio of successive variances that sets a component apart from noise
 

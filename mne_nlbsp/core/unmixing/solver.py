@@ -168,7 +168,7 @@ def _counted(table: Floats) -> Curve | None:
 
 
 def _shares(amounts: Floats) -> Floats:
-    amounts = amounts + 1e-300
+    amounts = amounts + ~amounts.any(axis=1, keepdims=True)
     return amounts / amounts.sum(axis=1, keepdims=True)
 
 
