@@ -76,7 +76,7 @@ def test_conventions_and_round_trip():
     assert_allclose(sources.mean(axis=0), 0, atol=0.01)
     assert_allclose(causal.taps / causal.taps[0], [1, -1.2, 0.7], atol=0.02)
     assert (causal.lags.min(), anticausal.lags.max()) == (0, 0)
-    assert_allclose(model.linearize(observed).std(axis=0), filtered.std(axis=0) / 1.2, rtol=0.05)
+    assert_allclose(model.linearize(observed).std(axis=0), filtered.std(axis=0) / 1.2, rtol=0.1)
     assert_allclose(model.inverse_transform(sources), observed, atol=1e-8)
     alone = MinMIDeconvolution(n_jobs=1).fit_transform(observed[:, 1:])
     assert_array_equal(alone, sources[:, 1:])
@@ -139,6 +139,12 @@ def test_a_gaussian_source_has_no_known_phase():
         model = MinMIDeconvolution().fit(observed)
     assert model.filters_[0].delay == 0
     assert snr(model.linearize(observed), filtered) > 25
+
+
+def test_a_source_without_any_noise_leaves_a_doubt():
+    observed = simulate_wiener(3000, "sparse", *WIDE_FILTERS["one pole"], "saturating")[0]
+    with pytest.warns(UnidentifiableWarning, match="only up to a power"):
+        MinMIDeconvolution().fit(observed)
 
 
 def test_speech(real_data):

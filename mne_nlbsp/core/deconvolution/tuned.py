@@ -167,7 +167,11 @@ class _Fit:
         if (white.start[0] - fitted.start[0]) * self.n < 15 + 2 * len(best.taps) + 1e-3 * self.n:
             return System.untouched("shows no filter, without which no distortion can be told")
         if not fitted.entropy.looks_gaussian(len(fitted.point)):
-            return System.of(best.curve.finished(), best.taps, self.convergence())
+            resting = not best.curve.is_line and _rests(best, within=BLURS[-1], share=0.7)
+            doubt = (
+                "has a source that is zero between events, which fixes its curve only up to a power"
+            )
+            return System.of(best.curve.finished(), best.taps, self.convergence(), doubt * resting)
         causal = choose_support(
             best.curve, guesses(best.curve, self.reach)[0].taps, self.time, BLURS[0]
         )[1]
@@ -191,10 +195,10 @@ def _leaders(field: list[Guess], margin: float) -> list[Guess]:
     return kept
 
 
-def _rests(guess: Guess) -> bool:
-    """Whether most outputs lie close to their median."""
+def _rests(guess: Guess, within: float = 0.1, share: float = 0.5) -> bool:
+    """Whether more than a share of the outputs lie within some deviations of their median."""
     y = np.convolve(guess.curve.output(), guess.taps, "valid")
-    return bool(np.median(np.abs(y - np.median(y))) < 0.1 * y.std())
+    return bool(np.mean(np.abs(y - np.median(y)) < within * y.std()) > share)
 
 
 def _exact_share(guess: Guess) -> float:
