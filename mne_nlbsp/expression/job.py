@@ -36,10 +36,11 @@ def run_unmix(
         job.advance("Unmixing")
         result = unmix_expression(table, n_components, pure, markers=lists, n_bootstrap=n_bootstrap)
         proportions = _frame(result["proportions"])
-        for end in ("lower", "upper") * bool(n_bootstrap):
-            proportions = pd.concat(
-                [proportions, _frame(result[end]).iloc[:, 1:].add_suffix(f" {end}")], axis=1
-            )
+        if n_bootstrap:
+            bounds = [
+                _frame(result[end]).iloc[:, 1:].add_suffix(f" {end}") for end in ("lower", "upper")
+            ]
+            proportions = pd.concat([proportions, *bounds], axis=1)
         proportions.insert(
             proportions.shape[1], "misfit", result["misfit"].to_numpy(), allow_duplicates=True
         )
@@ -79,13 +80,12 @@ def _read_markers(path: Path) -> dict[str, list[str]]:
 def _report(result: xr.Dataset, proportions: pd.DataFrame, name: str) -> Report:
     records, attrs = provenance.read_provenance(result), result.attrs
     given = records[-1]["parameters"]
-    origin = (
-        "from the reference"
-        if given["reference"]
-        else "as asked"
-        if given["n_components"]
-        else "chosen from the data"
-    )
+    if given["reference"]:
+        origin = "from the reference"
+    elif given["n_components"]:
+        origin = "as asked"
+    else:
+        origin = "chosen from the data"
     kinds = ("missing", "infinite", "zero", "negative")
     facts = {
         "Table": f"{result.sizes['feature']:,} features x {result.sizes['sample']:,} samples",

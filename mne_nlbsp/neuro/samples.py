@@ -17,18 +17,18 @@ _VALUES_PER_READ = 2**19
 
 def require_recording(inst: Any) -> None:
     """Refuse anything but Raw and Epochs."""
-    if not isinstance(inst, Recording):
-        raise ValueError(
-            f"Expected a Raw or Epochs, got {type(inst).__name__}. For arrays, use the "
-            "estimators in mne_nlbsp.core."
-        )
+    _require_type(inst, Recording, "a Raw or Epochs")
 
 
 def require_raw(inst: Any) -> None:
     """Refuse anything but Raw."""
-    if not isinstance(inst, mne.io.BaseRaw):
+    _require_type(inst, mne.io.BaseRaw, "a Raw")
+
+
+def _require_type(inst: Any, accepted: Any, name: str) -> None:
+    if not isinstance(inst, accepted):
         raise ValueError(
-            f"Expected a Raw, got {type(inst).__name__}. For arrays, use the estimators in "
+            f"Expected {name}, got {type(inst).__name__}. For arrays, use the estimators in "
             "mne_nlbsp.core."
         )
 
