@@ -89,3 +89,9 @@ def with_discharges(background, sfreq, rng):
 def outside(times, ignored):
     """Drop the times within 50 ms of any of those to ignore."""
     return times[np.abs(times[:, None] - ignored).min(axis=1, initial=1) > 0.05]
+
+
+def agreement(samples, others):
+    """Return the F1 between two lists of events, which may differ by one sample."""
+    hits = np.isin(np.add.outer(samples, [-1, 0, 1]), others).any(axis=1).sum()
+    return 2 * hits / (len(samples) + len(others)) if len(samples) + len(others) else 1.0

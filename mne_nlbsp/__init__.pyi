@@ -7,6 +7,7 @@ from .neuro.clipping import annotate_clipping as annotate_clipping
 from .neuro.deconvolution import deconvolve as deconvolve
 from .neuro.ica import SplineICA as SplineICA
 from .neuro.ica import read_ica as read_ica
+from .neuro.lazy import apply_lazily as apply_lazily
 from .neuro.linearizer import Linearizer as Linearizer
 from .neuro.linearizer import read_linearizer as read_linearizer
 from .neuro.spike_result import Spikes as Spikes
@@ -14,5 +15,6 @@ from .neuro.spike_result import read_spikes as read_spikes
 from .neuro.spikes import deconvolve_spikes as deconvolve_spikes
 from .provenance import read_provenance as read_provenance
 from .provenance import write_provenance as write_provenance
+from .study.run import run_study as run_study
 
 __version__: str

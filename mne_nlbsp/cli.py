@@ -9,13 +9,15 @@ import signal
 import sys
 import tempfile
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from . import __version__
+from .study.options import ARTEFACTS, DEFAULTS, KINDS, complete_options
 
-_ARTEFACTS = ("eog", "ecg", "muscle")
-_KINDS = ("calcium", "synaptic", "extracellular", "eeg")
+_MANY = "; or many, or a BIDS root, for a BIDS derivative with a summary"
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -27,7 +29,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _say("warning", message)
-            findings, files = arguments.run(arguments)
+            return arguments.run(arguments)
     except (ValueError, OSError, RuntimeError, ImportError, MemoryError) as error:
         _say("error", str(error) or type(error).__name__)
         return 1
@@ -36,94 +38,83 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 130
     finally:
         signal.signal(signal.SIGTERM, previous)
-    print(*findings, *(f"Wrote {path}" for path in files), sep="\n")
-    return 0
 
 
 def _say(kind: str, message: object) -> None:
     print(f"mne-nlbsp: {kind}: {' '.join(str(message).split())}", file=sys.stderr)
 
 
-def _ica(arguments: argparse.Namespace) -> tuple[Iterable[str], Iterable[Path]]:
-    from .neuro.ica_job import run_ica
+def _tell(findings: Sequence[str], files: Sequence[Path]) -> int:
+    print(*findings, *(f"Wrote {path}" for path in files), sep="\n")
+    return 0
 
-    ica, files = run_ica(
-        arguments.recording,
+
+def _on_recordings(command: str, arguments: argparse.Namespace) -> int:
+    from .job import Job
+    from .study.units import is_bids_root
+    from .study.worker import job_function
+
+    given = {name: getattr(arguments, name) for name in DEFAULTS[command]}
+    if command == "ica":
+        given["remove"] = [item for word in arguments.remove for item in word]
+    options, paths = complete_options(command, given), arguments.inputs
+    if len(paths) > 1 or is_bids_root(paths[0]) or arguments.scheduler or arguments.task:
+        return _study(command, options, arguments)
+    from .core.workers import core_share
+
+    job = Job(paths, arguments.out, arguments.overwrite)
+    with core_share(arguments.jobs):
+        return _tell(job_function(command)(job, **options).findings, job.files)
+
+
+def _study(command: str, options: dict[str, Any], arguments: argparse.Namespace) -> int:
+    from .study.run import run_study, summary_files
+
+    table = run_study(
+        command,
+        arguments.inputs,
         arguments.out,
-        n_components=arguments.n_components,
-        highpass=arguments.highpass,
-        remove=[item for word in arguments.remove for item in word],
-        linearize=arguments.linearize,
-        bads=arguments.bads,
-        montage=arguments.montage,
+        task=arguments.task,
         n_jobs=arguments.jobs,
+        scheduler=arguments.scheduler,
         overwrite=arguments.overwrite,
+        **options,
     )
-    findings = [
-        f"{ica.n_components_} components from {len(ica.ch_names)} channels; mutual information "
-        f"reduced by {ica.mi_reduction_:.2f} nats per sample."
-    ]
-    if arguments.remove:
-        findings.append(f"Removed components: {', '.join(map(str, ica.exclude)) or 'none'}.")
-    return findings, files
+    for name, row in table[table.messages != ""].iterrows():
+        if row.status != "up to date":
+            _say("error" if row.status == "failed" else "warning", f"{name}: {row.messages}")
+    counts = ", ".join(f"{sum(table.status == s)} {s}" for s in ("done", "up to date", "failed"))
+    outliers = [f"{name} stands out. {why}" for name, why in table.outlier.items() if why]
+    _tell([f"Recordings: {counts}.", *outliers], summary_files(command, arguments.out))
+    return int(any(table.status == "failed"))
 
 
-def _linearize(arguments: argparse.Namespace) -> tuple[Iterable[str], Iterable[Path]]:
-    from .neuro.linearize_job import run_linearize
+def _unmix(arguments: argparse.Namespace) -> int:
+    from .expression.job import run
+    from .job import Job
 
-    linearizer, files = run_linearize(
-        arguments.recording,
-        arguments.out,
-        bads=arguments.bads,
-        n_jobs=arguments.jobs,
-        overwrite=arguments.overwrite,
-    )
-    return [f"Straightened channels: {', '.join(linearizer.distorted_) or 'none'}."], files
-
-
-def _spikes(arguments: argparse.Namespace) -> tuple[Iterable[str], Iterable[Path]]:
-    from .neuro.spike_job import run_spikes
-
-    spikes, files = run_spikes(
-        arguments.file,
-        arguments.out,
-        sfreq=arguments.sfreq,
-        time_along=arguments.time_along,
-        channels=arguments.channels,
-        bads=arguments.bads,
-        overwrite=arguments.overwrite,
-        kind=arguments.kind,
-        polarity=arguments.polarity,
-        time_scale=arguments.time_scale,
-        threshold=arguments.threshold,
-        n_jobs=arguments.jobs,
-    )
-    empty = spikes.quality.nothing_to_find
-    return [
-        f"{len(spikes.events)} events; {empty.sum()} of {len(empty)} channels have nothing to find."
-    ], files
-
-
-def _unmix(arguments: argparse.Namespace) -> tuple[Iterable[str], Iterable[Path]]:
-    from .expression.job import run_unmix
-
-    result, files = run_unmix(
-        arguments.table,
-        arguments.out,
+    job = Job(arguments.table, arguments.out, arguments.overwrite)
+    outcome = run(
+        job,
         n_components=arguments.n_components,
         reference=arguments.reference,
         markers=arguments.markers,
         n_bootstrap=arguments.bootstrap,
-        overwrite=arguments.overwrite,
     )
-    return [f"{result.sizes['component']} components; the scale is {result.attrs['scale']}."], files
+    return _tell(outcome.findings, job.files)
 
 
-def _demo(arguments: argparse.Namespace) -> tuple[Iterable[str], Iterable[Path]]:
+def _demo(arguments: argparse.Namespace) -> int:
     from .demo import run_demo
 
     out = arguments.out or Path(tempfile.mkdtemp(prefix="mne-nlbsp-demo-"))
-    return run_demo(out, arguments.overwrite)
+    return _tell(*run_demo(out, arguments.overwrite))
+
+
+def _cores(text: str) -> int:
+    if not text.removeprefix("-").isdecimal() or int(text) == 0:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number of cores")
+    return int(text)
 
 
 def _count_or_share(text: str) -> float:
@@ -137,9 +128,9 @@ def _components(text: str) -> list[int | str]:
     """Read a word such as ``3``, ``ICA003``, ``eog`` or ``0,3,eog``."""
     items = [item.removeprefix("ica") for item in text.lower().replace(",", " ").split()]
     for item in items:
-        if not item.isdecimal() and item not in _ARTEFACTS:
+        if not item.isdecimal() and item not in ARTEFACTS:
             raise argparse.ArgumentTypeError(
-                f"{item!r} is neither a component number nor one of {', '.join(_ARTEFACTS)}"
+                f"{item!r} is neither a component number nor one of {', '.join(ARTEFACTS)}"
             )
     return [int(item) if item.isdecimal() else item for item in items]
 
@@ -156,10 +147,13 @@ def _parser() -> argparse.ArgumentParser:
     add = on_channels.add_argument
     add("--out", type=Path, required=True, metavar="DIR", help="the output folder")
     add("--bads", nargs="+", default=[], metavar="NAME", help="channels to leave out")
-    add("--jobs", type=int, metavar="N", help="threads (default: all cores)")
+    add = on_channels.add_argument_group("studies and clusters").add_argument
+    add("--jobs", type=_cores, metavar="N", help="local cores (default: all)")
+    add("--scheduler", metavar="ADDRESS", help="run on this Dask cluster, such as tcp://host:8786")
+    add("--task", metavar="NAME", help="take only this BIDS task")
     on_recording = argparse.ArgumentParser(add_help=False, parents=[on_channels])
     add = on_recording.add_argument
-    add("recording", type=Path, metavar="RECORDING", help="any file that MNE reads")
+    add("inputs", type=Path, nargs="+", metavar="INPUT", help=f"a file that MNE reads{_MANY}")
 
     ica = commands.add_parser(
         "ica",
@@ -168,7 +162,7 @@ def _parser() -> argparse.ArgumentParser:
         description="Fit spline ICA on a high-passed copy of a recording. Write the ICA, its "
         "provenance and a report, and with --remove the cleaned recording.",
     )
-    ica.set_defaults(run=_ica)
+    ica.set_defaults(run=partial(_on_recordings, "ica"))
     ica.add_argument(
         "--remove",
         type=_components,
@@ -176,7 +170,7 @@ def _parser() -> argparse.ArgumentParser:
         action="extend",
         default=[],
         metavar="WHAT",
-        help=f"component numbers, or any of {', '.join(_ARTEFACTS)}",
+        help=f"component numbers, or any of {', '.join(ARTEFACTS)}",
     )
     ica.add_argument(
         "--n-components",
@@ -197,7 +191,7 @@ def _parser() -> argparse.ArgumentParser:
         description="Learn each channel's distortion from an unfiltered recording. Write the "
         "straightened recording, the curves, the provenance and a report.",
     )
-    linearize.set_defaults(run=_linearize)
+    linearize.set_defaults(run=partial(_on_recordings, "linearize"))
 
     spikes = commands.add_parser(
         "spikes",
@@ -206,15 +200,16 @@ def _parser() -> argparse.ArgumentParser:
         description="Learn each trace's kernel and noise. Write the events, the deconvolved "
         "activity, the provenance and a report.",
     )
-    spikes.set_defaults(run=_spikes)
+    spikes.set_defaults(run=partial(_on_recordings, "spikes"))
     add = spikes.add_argument
     add(
-        "file",
+        "inputs",
         type=Path,
-        metavar="FILE",
-        help="a file that MNE reads, .abf, .npy or delimited text",
+        nargs="+",
+        metavar="INPUT",
+        help=f"a file that MNE reads, .abf, .npy or delimited text{_MANY}",
     )
-    add("--kind", required=True, type=str.lower, choices=_KINDS, help="the kind of event")
+    add("--kind", required=True, type=str.lower, choices=KINDS, help="the kind of event")
     add("--sfreq", type=float, metavar="HZ", help="the sampling rate of .npy or text")
     add(
         "--time-along", choices=("rows", "columns"), help="if the layout of .npy or text is unclear"

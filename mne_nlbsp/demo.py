@@ -5,6 +5,7 @@ from pathlib import Path
 import mne
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from .datasets import (
     proportion_error,
@@ -13,10 +14,11 @@ from .datasets import (
     simulate_events,
     simulate_expression,
 )
-from .expression.job import run_unmix
-from .neuro.ica_job import run_ica
+from .expression import job as unmix_job
+from .job import Job
+from .neuro import ica_job, spike_job
+from .neuro.ica import read_ica
 from .neuro.linearizer import read_linearizer
-from .neuro.spike_job import run_spikes
 from .outputs import staged_files, write_tsv
 
 _SATURATED = ["C3", "Pz"]
@@ -25,9 +27,8 @@ _SATURATED = ["C3", "Pz"]
 def run_demo(out: Path, overwrite: bool = False) -> tuple[list[str], list[Path]]:
     """Run each job as its command does, and return findings and files."""
     results = [job(out, overwrite) for job in (_eeg, _calcium, _expression)]
-    return [line for lines, _ in results for line in lines], [
-        f for _, files in results for f in files
-    ]
+    findings = [line for lines, _ in results for line in lines]
+    return findings, [path for _, files in results for path in files]
 
 
 def _expression(out: Path, overwrite: bool) -> tuple[list[str], list[Path]]:
@@ -36,13 +37,14 @@ def _expression(out: Path, overwrite: bool) -> tuple[list[str], list[Path]]:
         write_tsv(
             pd.DataFrame(np.log2(truth["expression"].to_pandas())).reset_index(), stage / table.name
         )
-    result, files = run_unmix([table], out, overwrite=overwrite)
+    unmix_job.run(job := Job([table], out, overwrite))
+    result = xr.load_dataset(out / "tissues_unmixing.nc")
     finding = (
         f"Simulated logged mixtures of {truth.sizes['component']} tissues. Found "
         f"{result.sizes['component']}, with a mean error of "
         f"{proportion_error(result['proportions'], truth['proportions']):.3f} in the proportions."
     )
-    return [finding], [table, *files]
+    return [finding], [table, *job.files]
 
 
 def _calcium(out: Path, overwrite: bool) -> tuple[list[str], list[Path]]:
@@ -50,21 +52,18 @@ def _calcium(out: Path, overwrite: bool) -> tuple[list[str], list[Path]]:
     traces = out / "calcium.npy"
     with staged_files(out, [traces.name], overwrite) as stage:
         np.save(stage / traces.name, raw.get_data())
-    spikes, files = run_spikes(
-        traces, out, sfreq=raw.info["sfreq"], kind="calcium", overwrite=overwrite
-    )
-    found = [
-        spikes.events["sample"][spikes.events.channel == name] for name in spikes.quality.index
-    ]
+    spike_job.run(job := Job([traces], out, overwrite), kind="calcium", sfreq=raw.info["sfreq"])
+    events = pd.read_csv(out / "calcium_events.tsv", sep="\t")
+    found = [events["sample"][events.channel == i] for i in range(len(truth))]
     hits = sum(
         np.isin(true[:, None] + [-1, 0, 1], own).any(axis=1).sum()
         for true, own in zip(truth, found, strict=True)
     )
     finding = (
         f"Simulated {sum(map(len, truth))} spikes in {len(truth)} calcium traces. Found "
-        f"{len(spikes.events)} events, {hits} of them within a frame of a spike."
+        f"{len(events)} events, {hits} of them within a frame of a spike."
     )
-    return [finding], [traces, *files]
+    return [finding], [traces, *job.files]
 
 
 def _eeg(out: Path, overwrite: bool) -> tuple[list[str], list[Path]]:
@@ -77,7 +76,8 @@ def _eeg(out: Path, overwrite: bool) -> tuple[list[str], list[Path]]:
     with mne.use_log_level("warning"):
         with staged_files(out, [recording.name], overwrite) as stage:
             raw.save(stage / recording.name, fmt="double")
-        ica, files = run_ica(recording, out, remove=["eog"], linearize=True, overwrite=overwrite)
+        ica_job.run(job := Job([recording], out, overwrite), remove=["eog"], linearize=True)
+        ica = read_ica(out / "demo_ica.fif")
         linearizer = read_linearizer(out / "demo_linearizer.json")
         straight = linearizer.apply(raw)
         estimates = ica.get_sources(straight).get_data().T
@@ -92,4 +92,4 @@ def _eeg(out: Path, overwrite: bool) -> tuple[list[str], list[Path]]:
         f"blinks at {snr[0]:.0f} dB.",
         f"Removed as eye artefacts: component {', '.join(map(str, ica.exclude))}.",
     ]
-    return findings, [recording, *files]
+    return findings, [recording, *job.files]

@@ -1,13 +1,26 @@
 """Writing files whole or not at all, and never over others unasked."""
 
+import json
+import subprocess
+import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     import pandas as pd
+
+# Its input ends when the writer does, for whatever reason. It leaves the writer's family first,
+# since whole families get killed.
+_JANITOR = """
+import os, shutil, sys
+if hasattr(os, "fork") and os.fork():
+    os._exit(0)
+sys.stdin.buffer.read()
+shutil.rmtree(sys.argv[1], ignore_errors=True)
+"""
 
 
 def check_free(folder: Path, names: Iterable[str], overwrite: bool) -> None:
@@ -22,16 +35,39 @@ def check_free(folder: Path, names: Iterable[str], overwrite: bool) -> None:
 
 
 @contextmanager
-def staged_files(folder: Path, names: Iterable[str], overwrite: bool) -> Iterator[Path]:
+def scratch_folder(
+    parent: Path, prefix: str = ".mne-nlbsp-", watched: bool = False
+) -> Iterator[Path]:
+    """Yield a new folder that is removed afterwards. A ``watched`` one is, even after a kill."""
+    parent.mkdir(parents=True, exist_ok=True)
+    with ExitStack() as stack:
+        scratch = stack.enter_context(
+            TemporaryDirectory(dir=parent, prefix=prefix, ignore_cleanup_errors=True)
+        )
+        if watched:
+            command = [sys.executable, "-I", "-S", "-c", _JANITOR, scratch]
+            janitor = subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True)
+            stack.enter_context(janitor)
+        yield Path(scratch)
+
+
+@contextmanager
+def staged_files(
+    folder: Path, names: Iterable[str], overwrite: bool, watched: bool = False
+) -> Iterator[Path]:
     """Yield a scratch folder whose files move to ``folder`` once all have been written."""
     check_free(folder, names, overwrite)
-    folder.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=folder, prefix=".mne-nlbsp-") as scratch:
-        yield Path(scratch)
-        written = sorted(Path(scratch).iterdir())  # a large FIF file comes in several parts
+    with scratch_folder(folder, watched=watched) as scratch:
+        yield scratch
+        written = sorted(scratch.iterdir())  # a large FIF file comes in several parts
         check_free(folder, [path.name for path in written], overwrite)
         for path in written:
             path.replace(folder / path.name)
+
+
+def write_json(content: object, path: Path) -> None:
+    """Write JSON for people to read."""
+    path.write_text(json.dumps(content, indent=2) + "\n", encoding="utf-8")
 
 
 def write_tsv(table: "pd.DataFrame", path: Path) -> None:

@@ -1,12 +1,11 @@
 """One record format for every step, and where each kind of object keeps it.
 
-docs/provenance.md describes the format. A record holds no path, date, user or subject.
+docs/formats.md describes the format. A record holds no path, date, user or subject.
 """
 
 import hashlib
 import json
 from collections.abc import Iterable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
 from functools import cache
 from importlib.metadata import version
@@ -19,7 +18,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import __version__
-from .outputs import staged_files
+from .core.workers import start_workers
+from .outputs import staged_files, write_json
 
 Record = dict[str, Any]
 
@@ -33,7 +33,7 @@ def new_record(
     step: str,
     parameters: Mapping[str, Any],
     channels: Sequence[str],
-    input_digest: str,
+    input_digest: str | None,
     *,
     convergence: Mapping[str, Any] | None = None,
     results: Mapping[str, Any] | None = None,
@@ -54,14 +54,34 @@ def new_record(
     return json.loads(json.dumps(record, default=lambda value: value.tolist()))
 
 
+def parameters_of(estimator: Any) -> dict[str, Any]:
+    """Return those parameters of an array estimator that bear on its result."""
+    return {k: v for k, v in estimator.get_params().items() if k not in ("n_jobs", "verbose")}
+
+
+class Digest:
+    """The SHA-256 of the channels' own SHA-256s, each over little-endian float64."""
+
+    def __init__(self, n_channels: int) -> None:
+        self._hashes = [hashlib.sha256() for _ in range(n_channels)]
+
+    def update(self, channels: Sequence[NDArray[Any]] | NDArray[Any], first: int = 0) -> "Digest":
+        """Add the next samples of the channels from number ``first`` on."""
+
+        def one(i: int) -> None:
+            self._hashes[first + i].update(np.ascontiguousarray(channels[i], "<f8").data)
+
+        with start_workers(None) as workers:
+            workers.map(one, range(len(channels)))
+        return self
+
+    def __str__(self) -> str:
+        return "sha256:" + hashlib.sha256(b"".join(h.digest() for h in self._hashes)).hexdigest()
+
+
 def digest(channels: Sequence[NDArray[Any]] | NDArray[Any]) -> str:
-    """Return the SHA-256 of the channels' own SHA-256s, each over little-endian float64."""
-
-    def one(channel: NDArray[Any]) -> bytes:
-        return hashlib.sha256(np.ascontiguousarray(channel, "<f8").data).digest()
-
-    with ThreadPoolExecutor(4) as pool:
-        return "sha256:" + hashlib.sha256(b"".join(pool.map(one, channels))).hexdigest()
+    """Return the `Digest` of whole channels."""
+    return str(Digest(len(channels)).update(channels))
 
 
 def append(target: Any, records: Iterable[Record]) -> None:
@@ -134,9 +154,9 @@ def write_provenance(source: Any, fname: str | PathLike[str], *, overwrite: bool
     recording, such as ``clean.edf``, and ``clean.edf.provenance.json`` is written.
     """
     path = _sidecar(Path(fname))
-    text = json.dumps(read_provenance(source), indent=2) + "\n"
+    records = read_provenance(source)
     with staged_files(path.parent, [path.name], overwrite) as stage:
-        (stage / path.name).write_text(text, encoding="utf-8")
+        write_json(records, stage / path.name)
     return path
 
 

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from . import provenance
+from . import lazy_traces, provenance
 from .core import MinMIDeconvolution, MinMISeparation, SpikeDeconvolution, SplineInfomax
 from .core.optimize import Convergence
+from .core.spikes.model import event_records
 from .expression.unmixing import unmix_expression
-from .spike_tables import events_table, quality_table, spike_record
+from .spike_tables import quality_table, spike_parameters, spike_record
 
 
 @xr.register_dataarray_accessor("nlbsp")
@@ -39,8 +40,14 @@ class Accessor:
         return self._separated(MinMISeparation(**options), dim)
 
     def deconvolve(self, dim: str, **options: Any) -> xr.Dataset:
-        """Run `MinMIDeconvolution` along ``dim``: ``sources``, ``linear`` and ``distorted``."""
+        """Run `MinMIDeconvolution` along ``dim``: ``sources``, ``linear`` and ``distorted``.
+
+        On a Dask-backed array the result is lazy.
+        """
         array, core = self._along(dim), MinMIDeconvolution(**options)
+        if array.chunks:
+            lazy = lazy_traces.deconvolve(core, array)
+            return self._lazy(lazy, type(core).__name__, provenance.parameters_of(core))
         data = array.to_numpy().reshape(-1, array.sizes[dim])
         return self._finished(
             {"sources": _like(array, core.fit_transform(data.T).T)}, core, array, data
@@ -74,18 +81,13 @@ class Accessor:
         endings = core.convergence_ if isinstance(core.convergence_, list) else [core.convergence_]
         record = provenance.new_record(
             type(core).__name__,
-            {
-                name: value
-                for name, value in core.get_params().items()
-                if name not in ("n_jobs", "verbose")
-            },
+            provenance.parameters_of(core),
             _labels(channels),
             provenance.digest(data),
             convergence=asdict(Convergence.of_all(endings)),
             warnings=core.warnings_,
         )
-        provenance.append(result, [*provenance.read_provenance(self._array), record])
-        return result.transpose(*self._array.dims, ...)
+        return self._recorded(result, record)
 
     def deconvolve_spikes(
         self, dim: str = "time", kind: str = "calcium", sfreq: float | None = None, **options: Any
@@ -98,28 +100,41 @@ class Accessor:
 
         Returns ``activity`` and ``fitted`` in the array's shape, ``n_events``, ``quality`` and
         ``nothing_to_find`` for each trace, and ``event_*`` variables along ``event``.
+
+        On a Dask-backed array the result is lazy. The number of events is then unknown, so
+        ``event_amplitude``, ``event_score`` and ``event_kernel`` have the array's shape, with
+        NaN where there is no event.
         """
         array = self._along(dim)
-        data = array.to_numpy().reshape(-1, array.sizes[dim])
         sfreq = sfreq or _rate(array, dim)
         core = SpikeDeconvolution(kind, sfreq, **options)
+        if array.chunks:
+            lazy = _with_units(lazy_traces.deconvolve_spikes(core, array), array)
+            return self._lazy(lazy, "deconvolve_spikes", spike_parameters(core))
+        data = array.to_numpy().reshape(-1, array.sizes[dim])
         found = core.fit(data.T).infer(data.T)
-        traces = array.isel({dim: 0}, drop=True)
-        quality = quality_table(found, _labels(traces))
-        events = events_table(found, range(len(data)), sfreq)
+        traces, events = array.isel({dim: 0}, drop=True), event_records(found, sfreq)
+        quality = quality_table(events, _labels(traces))
 
         result = xr.Dataset({name: _like(traces, column) for name, column in quality.items()})
         result["activity"] = _like(array, [own.activity for own in found])
         result["fitted"] = _like(array, [own.fitted_trace() for own in found])
-        places = np.unravel_index(events.channel, traces.shape) if traces.ndim else ()
+        places = np.unravel_index(events["channel"], traces.shape) if traces.ndim else ()
         for name, place in zip(array.dims, [*places, events["sample"]], strict=True):
             result[f"event_{name}"] = "event", array[name].to_numpy()[place]
         for name in ("sample", "amplitude", "score", "kernel"):
-            result[f"event_{name}"] = "event", events[name].to_numpy()
-        if "units" in array.attrs:
-            for name in ("activity", "fitted", "event_amplitude"):
-                result[name].attrs["units"] = array.attrs["units"]
-        record = spike_record(core, quality, provenance.digest(data))
+            result[f"event_{name}"] = "event", events[name]
+        record = spike_record(core, core.detector_.models, quality, provenance.digest(data))
+        return self._recorded(_with_units(result, array), record)
+
+    def _lazy(self, result: xr.Dataset, step: str, parameters: dict[str, Any]) -> xr.Dataset:
+        """Note a step that has not run yet, and so has neither a digest nor results."""
+        traces = result["distorted" if "distorted" in result else "n_events"]
+        return self._recorded(
+            result, provenance.new_record(step, parameters, _labels(traces), None)
+        )
+
+    def _recorded(self, result: xr.Dataset, record: provenance.Record) -> xr.Dataset:
         provenance.append(result, [*provenance.read_provenance(self._array), record])
         return result.transpose(*self._array.dims, ...)
 
@@ -129,6 +144,13 @@ class Accessor:
                 f"There is no dimension {dim!r}. The dimensions are {self._array.dims}."
             )
         return self._array.transpose(..., dim)
+
+
+def _with_units(result: xr.Dataset, array: xr.DataArray) -> xr.Dataset:
+    if "units" in array.attrs:
+        for name in ("activity", "fitted", "event_amplitude"):
+            result[name].attrs["units"] = array.attrs["units"]
+    return result
 
 
 def _like(template: xr.DataArray, values: Any) -> xr.DataArray:

@@ -3,25 +3,6 @@
 Nothing here imports MNE, xarray or matplotlib.
 """
 
-from .curve import Curve
-from .deconvolution.estimator import MinMIDeconvolution
-from .deconvolution.filters import Filter
-from .exceptions import UnidentifiableWarning
-from .ica.estimator import SplineInfomax
-from .separation.estimator import MinMISeparation
-from .separation.evidence import Evidence
-from .spikes.estimator import SpikeDeconvolution
-from .spikes.model import Inference, Kernel
+import lazy_loader
 
-__all__ = [
-    "Curve",
-    "Evidence",
-    "Filter",
-    "Inference",
-    "Kernel",
-    "MinMIDeconvolution",
-    "MinMISeparation",
-    "SpikeDeconvolution",
-    "SplineInfomax",
-    "UnidentifiableWarning",
-]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

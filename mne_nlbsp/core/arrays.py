@@ -33,13 +33,52 @@ def require_finite(signals: Floats, allow_nan: bool = False) -> None:
 def thinned(signals: NDArray[Any], n_samples: int) -> NDArray[Any]:
     """Return at most ``n_samples`` samples, spread evenly but with no fixed period."""
     total = signals.shape[1]
-    if total <= n_samples:
-        return signals
-    index = np.arange(n_samples)
+    return signals if total <= n_samples else signals[:, spread_out(total, n_samples)]
+
+
+def spread_out(total: int, count: int) -> Integers:
+    """Return ``count`` of the numbers below ``total``, as `thinned` chooses samples."""
+    index = np.arange(min(count, total))
+    if total <= count:
+        return index
     jitter = index * (np.sqrt(5) - 1) / 2 % 1  # a fixed stride could lock on to mains hum
-    return signals[:, ((index + jitter) * (total / n_samples)).astype(int)]
+    return ((index + jitter) * (total / count)).astype(int)
 
 
 def runs(mask: Mask) -> Integers:
     """Return start and stop of each run of True, shape (n_runs, 2)."""
     return np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2)
+
+
+def merged(spans: Integers) -> Integers:
+    """Return the union of spans (start, stop), as rising ones that do not touch."""
+    spans = spans[spans[:, 1] > spans[:, 0]]
+    spans = spans[np.argsort(spans[:, 0])]
+    stops = np.maximum.accumulate(spans[:, 1])
+    apart = np.flatnonzero(spans[1:, 0] > stops[:-1])
+    starts = np.concatenate([spans[:1, 0], spans[apart + 1, 0]])
+    return np.column_stack([starts, np.concatenate([stops[apart], stops[-1:]])])
+
+
+def clipped_to(spans: Integers, start: int, stop: int) -> Integers:
+    """Return the parts of spans (start, stop) that lie from ``start`` to ``stop``."""
+    spans = spans.clip(start, stop)
+    return spans[spans[:, 1] > spans[:, 0]]
+
+
+def span_total(spans: Integers) -> int:
+    """Return how many numbers there are in spans (start, stop)."""
+    return int(np.diff(spans).sum())
+
+
+def members(spans: Integers) -> Integers:
+    """Return every number in spans (start, stop)."""
+    lengths = spans[:, 1] - spans[:, 0]
+    return np.arange(lengths.sum()) + np.repeat(spans[:, 1] - lengths.cumsum(), lengths)
+
+
+def nth_member(spans: Integers, ranks: Integers) -> Integers:
+    """Return ``members(spans)[ranks]``, without listing them all."""
+    ends = np.cumsum(spans[:, 1] - spans[:, 0])
+    span = np.searchsorted(ends, ranks, "right")
+    return spans[span, 1] - (ends[span] - ranks)

@@ -1,12 +1,13 @@
 """A learned ``g``, in the units of its channel."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .arrays import Floats
-from .levels import Levels, place
+from .levels import Levels, follow
 
 _REST = 0.15  # standard deviations either side, over which the slope is made one
 _SEARCH = np.linspace(-0.75, 0.75, 31)
@@ -77,18 +78,16 @@ class Curve:
         return _follow(values, self.linear, self.observed)
 
 
+def linearized(curves: Sequence[Curve], signals: Floats) -> Floats:
+    """Return each row after its curve, as a new array."""
+    linear = np.empty(signals.shape)
+    for curve, signal, row in zip(curves, signals, linear, strict=True):
+        row[:] = signal if curve.is_identity else curve(signal)
+    return linear
+
+
 def _follow(values: ArrayLike, source: Floats, target: Floats) -> Floats:
     result = np.array(values, float, order="C")
     if len(source):
-        source, chord, rises = (
-            np.asarray(source, float),
-            np.ptp(target) / np.ptp(source),
-            np.diff(target),
-        )
-        for piece in np.array_split(result.reshape(-1), result.size // 30_000 + 1):
-            inside = np.clip(piece, source[0], source[-1])
-            cell, fraction = place(inside, source)  # several times quicker than np.interp
-            piece -= inside
-            piece *= chord
-            piece += target[cell] + fraction * rises[cell]
+        follow(result.reshape(-1), np.asarray(source, float), np.asarray(target, float))
     return result

@@ -119,6 +119,21 @@ def place(samples: Floats, nodes: Floats) -> tuple[Integers, Floats]:
 
 
 @kernel
+def follow(values: Floats, source: Floats, target: Floats) -> None:
+    """Map values in place along straight pieces, and past the ends along the whole chord."""
+    chord = (target[-1] - target[0]) / (source[-1] - source[0])
+    inside = np.empty(min(len(values), 4096))
+    for start in range(0, len(values), 4096):
+        piece = values[start : start + 4096]
+        for t in range(len(piece)):
+            inside[t] = min(max(piece[t], source[0]), source[-1])
+        cell, fraction = place(inside[: len(piece)], source)  # far quicker than np.interp
+        for t in range(len(piece)):
+            low, high = target[cell[t]], target[cell[t] + 1]
+            piece[t] = low + fraction[t] * (high - low) + chord * (piece[t] - inside[t])
+
+
+@kernel
 def _look_up(values: Floats, cell: Integers, fraction: Floats, out: Floats) -> None:
     table = np.empty((len(values) - 1, 2), np.float32)
     for k in range(len(table)):

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from .arrays import Floats, Mask
-from .curve import Curve
+from .curve import Curve, linearized
 from .parzen import Parzen
 from .transformer import BlindTransformer
 
@@ -37,11 +37,7 @@ class NonlinearTransformer(BlindTransformer):
 
         A column in which none was found is returned exactly as it is.
         """
-        signals = self._signals(X, reset=False)
-        linear = np.empty(signals.shape)
-        for curve, signal, row in zip(self.curves_, signals, linear, strict=True):
-            row[:] = curve(signal)
-        return linear.T
+        return linearized(self.curves_, self._signals(X, reset=False)).T
 
     @property
     def distorted_(self) -> Mask:

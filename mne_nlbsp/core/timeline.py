@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .arrays import Floats, Integers, Mask, thinned
+from .arrays import Floats, Integers, Mask, members, merged, spread_out
 
 _STRETCH = 1024
 
@@ -33,13 +33,10 @@ class Timeline:
         total = signals.shape[1]
         starts = segment_starts(lengths, total)
         if total > 1.25 * about:
-            firsts = thinned(np.arange(total // _STRETCH)[None], about // _STRETCH)[0] * _STRETCH
+            extremes = np.array([(row.argmin(), row.argmax()) for row in signals])
             chosen = np.zeros(total, bool)
-            for first in firsts:
-                chosen[first : first + _STRETCH] = True
-            for row in signals:
-                for extreme in (row.argmin(), row.argmax()):
-                    chosen[max(extreme - _STRETCH // 8, 0) : extreme + _STRETCH // 8] = True
+            chosen[members(stretches(total, about))] = True
+            chosen[members(surroundings(extremes, total))] = True
             keep = chosen if keep is None else chosen & keep
         index = np.arange(total) if keep is None else np.flatnonzero(keep)
         fresh = np.diff(index, prepend=-2) > 1
@@ -55,6 +52,17 @@ class Timeline:
     def whole(self, n_taps: int) -> Mask:
         """Flag the outputs of a "valid" convolution whose taps all lie on neighbours."""
         return self.run[n_taps - 1 :] >= n_taps - 1
+
+
+def stretches(total: int, about: int) -> Integers:
+    """Return start and stop of stretches that spread ``about`` samples through ``total``."""
+    firsts = spread_out(total // _STRETCH, about // _STRETCH) * _STRETCH
+    return merged(np.column_stack([firsts, firsts + _STRETCH]))
+
+
+def surroundings(places: Integers, total: int) -> Integers:
+    """Return start and stop of the stretches around some samples."""
+    return merged(np.add.outer(places.ravel(), [-_STRETCH // 8, _STRETCH // 8]).clip(0, total))
 
 
 def segment_starts(lengths: Sequence[int] | None, total: int) -> Integers:

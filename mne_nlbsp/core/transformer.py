@@ -23,20 +23,25 @@ class BlindTransformer(TransformerMixin, BaseEstimator):
         tags.input_tags.allow_nan = self._gaps_allowed
         return tags
 
-    def _signals(self, X: ArrayLike, reset: bool, max_channels: float = np.inf) -> Floats:
+    def _signals(
+        self, X: ArrayLike, reset: bool, max_channels: float = np.inf, min_samples: int = 2
+    ) -> Floats:
         """Return ``X`` as channels x samples, without a copy if it holds floats."""
         if reset:
             self._validate_params()
         else:
             check_is_fitted(self)
-        samples = validate_data(
-            self,
-            X,
-            reset=reset,
-            dtype=(np.float64, np.float32),
-            ensure_all_finite=False,
-            ensure_min_samples=2 if reset else 1,
-        )
+        if not reset and self._is_plain(X):  # scikit-learn's checks would cost more than a block
+            samples = np.asarray(X)
+        else:
+            samples = validate_data(
+                self,
+                X,
+                reset=reset,
+                dtype=(np.float64, np.float32),
+                ensure_all_finite=False,
+                ensure_min_samples=min_samples if reset else 1,
+            )
         if samples.shape[1] > max_channels:
             raise ValueError(
                 f"X has {samples.shape[1]} columns and the limit is {max_channels}. Rows must be "
@@ -44,6 +49,15 @@ class BlindTransformer(TransformerMixin, BaseEstimator):
             )
         require_finite(samples.T, self._gaps_allowed)
         return samples.T
+
+    def _is_plain(self, X: ArrayLike) -> bool:
+        return (
+            type(X) is np.ndarray
+            and X.dtype == np.float64
+            and X.shape[1:] == (self.n_features_in_,)
+            and len(X) > 0
+            and not hasattr(self, "feature_names_in_")
+        )
 
     def _sources(self, X: ArrayLike, n_sources: int) -> Floats:
         """Return the (n_samples, n_sources) input of ``inverse_transform``."""

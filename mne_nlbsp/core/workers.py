@@ -1,10 +1,12 @@
 """Threads whose results do not depend on how many there are."""
 
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import cache
+from functools import cached_property
 from typing import Any, TypeVar
 
 from joblib import effective_n_jobs
@@ -48,14 +50,49 @@ class Workers:
         return results
 
 
-@cache
-def _libraries() -> ThreadpoolController:
-    return ThreadpoolController()  # scans the loaded libraries, which takes milliseconds
+class _SerialBlas:
+    """Holds BLAS to one thread until the last fit has ended, since Dask runs several at once."""
+
+    def __init__(self) -> None:
+        self._lock, self._n_fits, self._limit = threading.Lock(), 0, ExitStack()
+
+    @cached_property
+    def _libraries(self) -> ThreadpoolController:
+        return ThreadpoolController()  # scans the loaded libraries, which takes milliseconds
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._n_fits:
+                self._limit.enter_context(self._libraries.limit(limits=1, user_api="blas"))
+            self._n_fits += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._n_fits -= 1
+            if not self._n_fits:
+                self._limit.close()
+
+
+_SERIAL_BLAS = _SerialBlas()
+_SHARE: ContextVar[int] = ContextVar("share", default=-1)
+
+
+@contextmanager
+def core_share(n_jobs: int | None) -> Iterator[int]:
+    """Yield the number of threads that ``n_jobs`` means, and make None mean that meanwhile.
+
+    Outside any share, None is all cores.
+    """
+    n_threads = effective_n_jobs(_SHARE.get() if n_jobs is None else n_jobs)
+    token = _SHARE.set(n_threads)
+    try:
+        yield n_threads
+    finally:
+        _SHARE.reset(token)
 
 
 @contextmanager
 def start_workers(n_jobs: int | None) -> Iterator[Workers]:
-    """Open ``n_jobs`` threads (None: all cores), with BLAS held to one thread each."""
-    n_threads = effective_n_jobs(-1 if n_jobs is None else n_jobs)
-    with _libraries().limit(limits=1, user_api="blas"), ThreadPoolExecutor(n_threads) as pool:
+    """Open ``n_jobs`` threads (see `core_share`), with BLAS held to one thread each."""
+    with core_share(n_jobs) as n_threads, _SERIAL_BLAS, ThreadPoolExecutor(n_threads) as pool:
         yield Workers(pool, n_threads)

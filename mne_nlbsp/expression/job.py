@@ -1,35 +1,32 @@
 """The work of ``mne-nlbsp unmix``, and what its report says."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
 import xarray as xr
 
 from .. import provenance, tables, viz
-from ..job import start_job
+from ..job import Job, Outcome
 from ..outputs import write_tsv
 from ..viz.report import Report
 from .reading import read_expression
 from .unmixing import unmix_expression
 
 
-def run_unmix(
-    paths: Sequence[Path],
-    out: Path,
+def run(
+    job: Job,
     *,
     n_components: int | None = None,
     reference: Path | None = None,
     markers: Path | None = None,
     n_bootstrap: int = 0,
-    overwrite: bool = False,
-) -> tuple[xr.Dataset, list[Path]]:
+) -> Outcome:
     """Write proportions, profiles and markers as TSV, everything as netCDF, and a report."""
-    with start_job(paths[0], out, overwrite, 4) as job:
+    with job.running(4):
         job.claim(
             "proportions.tsv", "profiles.tsv", "markers.tsv", "unmixing.nc", "unmixing_report.html"
         )
-        table = read_expression(paths)
+        table = read_expression(job.paths)
         pure = read_expression(reference) if reference else None
         lists = _read_markers(markers) if markers else None
 
@@ -46,21 +43,23 @@ def run_unmix(
         )
 
         job.advance("Drawing")
-        report = _report(result, proportions, paths[0].name)
-        with job.writing() as files:
-            write_tsv(proportions, files["proportions.tsv"])
-            write_tsv(_frame(result["profiles"]), files["profiles.tsv"])
+        report = _report(result, proportions, job.title)
+        with job.writing() as stage:
+            write_tsv(proportions, stage("proportions.tsv"))
+            write_tsv(_frame(result["profiles"]), stage("profiles.tsv"))
             found = (
                 result[["markers", "marker_scores"]]
                 .reset_coords(drop=True)
                 .to_dataframe(["component", "rank"])
             )
             write_tsv(
-                found.set_axis(["feature", "score"], axis=1).reset_index(), files["markers.tsv"]
+                found.set_axis(["feature", "score"], axis=1).reset_index(), stage("markers.tsv")
             )
-            result.to_netcdf(files["unmixing.nc"], engine="h5netcdf")
-            report.save(files["unmixing_report.html"])
-    return result, job.files
+            result.to_netcdf(stage("unmixing.nc"), engine="h5netcdf")
+            report.save(stage("unmixing_report.html"))
+    return Outcome(
+        [f"{result.sizes['component']} components; the scale is {result.attrs['scale']}."]
+    )
 
 
 def _frame(array: xr.DataArray) -> pd.DataFrame:

@@ -36,6 +36,11 @@ def find_artefacts(ica: mne.preprocessing.ICA, inst: Recording, kind: str) -> li
     return sorted(map(int, found))
 
 
+def artefact_kinds(ica: mne.preprocessing.ICA, component: int) -> list[str]:
+    """Return the kinds as which a component has been found."""
+    return [kind for kind in ("eog", "ecg", "muscle") if component in ica.labels_.get(kind, ())]
+
+
 def _reference(inst: Recording, kind: str, pattern: str) -> list[str]:
     """Return the good, live channels of a type, or named like it: files often mistype them."""
     names = [

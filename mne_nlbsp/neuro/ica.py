@@ -1,7 +1,9 @@
 """`SplineICA`: spline InfoMax as an `mne.preprocessing.ICA`."""
 
+from collections.abc import Callable, Sequence
 from copy import copy, deepcopy
 from dataclasses import asdict
+from functools import partial
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Self
 
@@ -12,11 +14,11 @@ from mne.utils import logger, warn
 from sklearn.exceptions import NotFittedError
 
 from .. import provenance
-from ..core import SplineInfomax
+from ..core import SplineInfomax, Stream
 from ..core.arrays import Floats, Integers
 from ..core.density import DensityCurves
 from ..core.ica.diagnostics import learn_densities
-from . import ica_input, mne_private, samples
+from . import ica_input, lazy, mne_private, samples
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -104,7 +106,8 @@ class SplineICA(ICA):
     ) -> Self:
         """Decompose a Raw or Epochs, which is neither changed nor loaded.
 
-        The parameters are those of `mne.preprocessing.ICA.fit`.
+        The parameters are those of `mne.preprocessing.ICA.fit`. Of an unloaded Raw of over
+        256 MiB, samples from all over it are used, unless ``decim`` says how many.
         """
         samples.require_recording(inst)
         picks = mne_private.ica_picks(inst.info, picks, self.allow_ref_meg)
@@ -178,7 +181,7 @@ class SplineICA(ICA):
         if not getattr(inst, "preload", False):
             return super().apply(inst, *options)  # MNE says what is wrong
         removed = self._removed(include, exclude)
-        picks = samples.match_channels(inst.info, self.ch_names)
+        picks = samples.match_channels(inst.ch_names, self.ch_names)
         data = mne_private.loaded_data(inst)
         input_digest = provenance.digest([data[pick] for pick in picks])
         finite = np.ones(data.shape[1:], bool)
@@ -203,16 +206,24 @@ class SplineICA(ICA):
     ) -> Any:
         """Return the components' time courses, as in MNE, with provenance."""
         self._results()
-        picks = samples.match_channels(inst.info, self.ch_names)
+        picks = samples.match_channels(inst.ch_names, self.ch_names)
         sources = super().get_sources(inst, add_channels, start, stop)
         if isinstance(inst, mne.io.BaseRaw):
-            span = mne_private.sample_range(inst, start, stop)
-            data = inst.get_data(picks, span.start, span.stop)
+            data = inst.get_data(picks, *samples.sample_range(inst, start, stop))
         else:
             data = np.moveaxis(inst.get_data(picks), -2, 0)
         parameters = {"start": start, "stop": stop}
         self._record(sources, "get_sources", parameters, provenance.digest(data))
         return sources
+
+    def stream(self, ch_names: Sequence[str] | None = None) -> Stream:
+        """Return a `mne_nlbsp.core.Stream` that removes the components in ``exclude``.
+
+        It has no delay. Blocks are (n_channels, n_samples), with the channels ``ch_names``; by
+        default, those of the fit. Others pass unchanged.
+        """
+        clean = self._cleaner()
+        return lazy.channel_stream(ch_names or self.ch_names, self.ch_names, clean)
 
     def plot_densities(
         self, inst: samples.Recording, picks: Any = None, *, log: bool = True, show: bool = True
@@ -251,7 +262,7 @@ class SplineICA(ICA):
         """
         self._results()
         samples.require_recording(inst)
-        data = samples.read_good_samples(inst, samples.match_channels(inst.info, self.ch_names))
+        data = samples.read_good_samples(inst, samples.match_channels(inst.ch_names, self.ch_names))
         sources = mne_private.unmix(self, data)
         return sources, self._densities or learn_densities(sources)
 
@@ -274,6 +285,24 @@ class SplineICA(ICA):
     def gaussian_(self) -> list[int]:
         """The components that cannot be told from Gaussian noise."""
         return list(self._results()["gaussian"])
+
+    def _applied_lazily(self, raw: mne.io.BaseRaw) -> mne.io.BaseRaw:
+        clean, picks = self._cleaner(), samples.match_channels(raw.ch_names, self.ch_names)
+        result = lazy.mapped(raw, picks, clean)
+        unset = dict.fromkeys(["n_pca_components", "start", "stop"])
+        parameters = {"removed": self._removed(None, None)} | unset
+        self._record(result, "apply", parameters, samples.raw_digest(raw, picks))
+        return result
+
+    def _cleaner(self) -> Callable[[Floats], Floats]:
+        """Return what ``apply`` does to the fit's channels, read off its effect on unit samples."""
+        self._removed(None, None)
+        size = self.pre_whitener_[:, 0]  # each channel's usual one, so that nothing cancels
+        if self.noise_cov is not None:
+            size = 1 / np.maximum(np.linalg.norm(self.pre_whitener_, axis=0), 1)
+        probe = mne.io.RawArray(np.c_[np.diag(size), 0 * size], self.info.copy(), verbose=False)
+        response = ICA.apply(self, probe, verbose="error").get_data()
+        return partial(_affine, (response[:, :-1] - response[:, -1:]) / size, response[:, -1:])
 
     def _results(self) -> dict[str, Any]:
         if self.current_fit == "unfitted":
@@ -328,6 +357,16 @@ class SplineICA(ICA):
     def _record(self, inst: Any, method: str, parameters: dict[str, Any], digest: str) -> None:
         record = provenance.new_record(f"SplineICA.{method}", parameters, self.ch_names, digest)
         provenance.append(inst, [*provenance.read_provenance(self), record])
+
+
+def _affine(matrix: Floats, offset: Floats, block: Floats) -> Floats:
+    """Map the samples at which every channel is finite, and leave the others."""
+    with np.errstate(invalid="ignore"):
+        result = matrix @ block
+    result += offset
+    gaps = ~np.isfinite(result[0])
+    result[:, gaps] = block[:, gaps]
+    return result
 
 
 def read_ica(fname: str | PathLike[str], verbose: Any = None) -> SplineICA:

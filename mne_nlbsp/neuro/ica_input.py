@@ -7,13 +7,17 @@ import mne
 import numpy as np
 
 from .. import provenance
-from ..core.arrays import Floats, Integers, Mask, thinned
-from . import mne_private, samples
-from .clipping import clipping_message, find_clipping
+from ..core.arrays import Floats, Integers, Mask, nth_member, span_total, spread_out, thinned
+from ..core.clipping import Extremes
+from . import lazy, mne_private, samples
+from .clipping import unclipped
 
 #: A source's error grows with components per sample. At this many it is about -10 dB.
 SAMPLES_PER_COMPONENT = 20
 _FEWEST_PER_COMPONENT, _FEWEST_SAMPLES = 5, 100
+# Of a large recording: the values that a fit holds at least, the share that it holds at most
+# beyond those, and the range of its samples per squared channel.
+_HELD_VALUES, _HELD_SHARE, _PER_WEIGHT = 2**23, 20, (10, 100)
 _FLAT = 1e-8  # of the usual range in the channel type: a filtered constant is below it
 _DUPLICATE = 1e-10  # 1 - |correlation|
 
@@ -59,10 +63,10 @@ def gather(
     _require_enough(data.shape[1], n_components)
     digest = provenance.digest(data)
 
-    shares, lost = find_clipping(data)
-    if lost.any():
-        messages.append(clipping_message(np.array(names)[shares > 0].tolist(), lost.mean()))
-        data = data[:, ~lost]
+    keep, clipping = unclipped(data, names, Extremes(len(data)).update(data))
+    if clipping:
+        messages += clipping
+        data = data[:, keep]
         _require_enough(data.shape[1], n_components)
 
     scale, flat = _type_scales(data, info)
@@ -106,10 +110,18 @@ def _read(
         raise ValueError(f"decim must be a whole number of 1 or more, got {decim!r}.")
     if isinstance(inst, mne.BaseEpochs):
         return samples.read_epochs_samples(inst, picks, decim), None
-    index = samples.usable_index(
+    spans = samples.good_spans(
         inst, selection.start, selection.stop, selection.reject_by_annotation
     )
-    data = samples.read_raw_samples(inst, picks, index[::decim])
+    total = span_total(spans)
+    ranks: Integers
+    if selection.decim is None and lazy.is_large(inst, len(picks)):
+        held = np.clip(total // _HELD_SHARE, *np.multiply(_PER_WEIGHT, len(picks) ** 2))
+        decim = max(total // max(int(held), _HELD_VALUES // len(picks)), 1)
+        ranks = spread_out(total, total // decim)
+    else:
+        ranks = np.arange(0, total, decim)
+    data = samples.read_raw_samples(inst, picks, nth_member(spans, ranks))
     if (selection.reject is None and selection.flat is None) or not data.size:
         return data, None
     return mne_private.reject_segments(

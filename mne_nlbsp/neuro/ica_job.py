@@ -1,22 +1,26 @@
-"""The work of ``mne-nlbsp ica``: from a recording's path to its output files."""
+"""The work of ``mne-nlbsp ica``: from the runs of a session to its output files."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
+import numpy as np
+import pandas as pd
 from mne.utils import warn
 
 from .. import provenance
-from ..job import start_job
+from ..job import Job, Outcome
+from ..outputs import write_tsv
 from . import recordings
-from .artefacts import find_artefacts
-from .clipping import mark_clipping
+from .artefacts import artefact_kinds, find_artefacts
+from .fit_copy import end_to_end, highpassed_copy
 from .ica import SplineICA
-from .ica_report import build_ica_report
+from .ica_report import build_ica_report, variance_shares
+from .linearize_job import add_distortions
+from .linearizer import Linearizer
+from .samples import Recording
 
 
-def run_ica(
-    path: Path,
-    out: Path,
+def run(
+    job: Job,
     *,
     n_components: float | None = None,
     highpass: float = 1.0,
@@ -24,57 +28,99 @@ def run_ica(
     linearize: bool = False,
     bads: Sequence[str] = (),
     montage: str | None = None,
-    n_jobs: int | None = None,
-    overwrite: bool = False,
-) -> tuple[SplineICA, list[Path]]:
+) -> Outcome:
     """Fit on a high-passed copy and write the ICA, its provenance and a report.
 
-    ``remove`` lists component numbers and artefact types. If it is not empty, the
+    ``remove`` lists component numbers and artefact types. If it is not empty, each
     recording is also written without them, unfiltered. ``linearize`` straightens the
-    channels before all that. Returns the ICA and the files.
+    channels before all that.
     """
-    ica = SplineICA(n_components, n_jobs=n_jobs)
-    with start_job(path, out, overwrite, 5 + linearize) as job:
-        job.claim("ica.fif", "provenance.json", "report.html", *["linearizer.json"] * linearize)
-        inst = recordings.read_recording(path)
-        recordings.describe_channels(inst, list(bads), montage)
-        cleaned = recordings.fif_suffix("clean", inst)
-        if remove:
-            job.claim(cleaned)
+    ica, names = SplineICA(n_components), [path.name for path in job.paths]
+    with job.running(5 + linearize):
+        runs = [job.open(recordings.read_recording, i) for i in range(len(names))]
+        job.claim("ica.fif", "provenance.json", "report.html", *["components.tsv"] * job.bids)
+        for i, inst in enumerate(runs):
+            recordings.describe_channels(inst, list(bads), montage)
+            job.claim(*["linearizer.json"] * linearize, *[_cleaned(inst)] * bool(remove), number=i)
+        recordings.load_if_small(runs)
+        linearizers = []
         if linearize:
-            from .linearize_job import Linearizer, add_distortions  # pandas is slow to import
-
             job.advance("Linearising")
-            linearizer = Linearizer(n_jobs=n_jobs).fit(inst)
-            inst = linearizer.apply(inst)
+            linearizers = [Linearizer().fit(inst) for inst in runs]
+            runs = [recordings.applied(*pair) for pair in zip(linearizers, runs, strict=True)]
+            recordings.load_if_small(runs)
 
         job.advance("Filtering")
-        messages = mark_clipping(inst)
-        for message in messages:
-            warn(message)
-        copy = recordings.highpassed_copy(inst, highpass, messages)
+        copy = end_to_end([highpassed_copy(inst, highpass) for inst in runs], names)
+        recordings.load_if_small([copy])
 
         job.advance("Fitting")
         ica.fit(copy)
-        found = [find_artefacts(ica, copy, x) if isinstance(x, str) else [x] for x in remove]
-        ica.exclude = sorted({component for group in found for component in group})
-        for wanted, group in zip(remove, found, strict=True):
-            if not group:
-                warn(f"No {wanted} component was found.")
-        result = ica.apply(inst) if remove else ica
+        copy = recordings.excerpt(copy)
+        _choose(ica, copy, remove)
+        cleaned = [recordings.applied(ica, inst) for inst in runs] if remove else []
+        result = cleaned[0] if len(cleaned) == 1 else ica
 
         job.advance("Drawing")
-        report = build_ica_report(ica, copy, path.name)
-        if linearize:
-            add_distortions(report, linearizer)
+        report = build_ica_report(ica, copy, job.title)
+        for name, linearizer in zip(names, linearizers, strict=False):
+            add_distortions(report, linearizer, f" in {name}" * (len(names) > 1))
         report.add_provenance(provenance.read_provenance(result))
+        del copy
 
-        with job.writing() as paths:
-            ica.save(paths["ica.fif"])
-            provenance.write_provenance(result, paths["provenance.json"])
-            report.save(paths["report.html"])
-            if linearize:
-                linearizer.save(paths["linearizer.json"])
-            if remove:
-                recordings.save_recording(inst, paths[cleaned])
-    return ica, job.files
+        with job.writing() as stage:
+            ica.save(stage("ica.fif"))
+            provenance.write_provenance(result, stage("provenance.json"))
+            report.save(stage("report.html"))
+            if job.bids:
+                write_tsv(_components(ica), stage("components.tsv"))
+            for i, linearizer in enumerate(linearizers):
+                linearizer.save(stage("linearizer.json", i))
+            for i, inst in enumerate(cleaned):
+                recordings.save_recording(inst, stage(_cleaned(inst), i))
+    return _outcome(ica, bool(remove))
+
+
+def _cleaned(inst: Recording) -> str:
+    return recordings.fif_suffix("clean", inst)
+
+
+def _choose(ica: SplineICA, inst: Recording, remove: Sequence[int | str]) -> None:
+    found = [find_artefacts(ica, inst, x) if isinstance(x, str) else [x] for x in remove]
+    ica.exclude = sorted({component for group in found for component in group})
+    for wanted, group in zip(remove, found, strict=True):
+        if not group:
+            warn(f"No {wanted} component was found.")
+
+
+def _components(ica: SplineICA) -> pd.DataFrame:
+    """Return the table in which mne-bids-pipeline looks for the components to remove."""
+    numbers = range(ica.n_components_)
+    why = {i: ", ".join(artefact_kinds(ica, i)) or "by number" for i in ica.exclude}
+    return pd.DataFrame(
+        {
+            "component": numbers,
+            "type": "ica",
+            "description": "Independent Component",
+            "status": ["bad" if i in why else "good" for i in numbers],
+            "status_description": [why.get(i) for i in numbers],
+        }
+    )
+
+
+def _outcome(ica: SplineICA, removing: bool) -> Outcome:
+    findings = [
+        f"{ica.n_components_} components from {len(ica.ch_names)} channels; mutual information "
+        f"reduced by {ica.mi_reduction_:.2f} nats per sample."
+    ]
+    figures = {
+        "components": ica.n_components_,
+        "mi_reduction_per_component": ica.mi_reduction_ / ica.n_components_,
+        "largest_component_percent": 100 * np.max(variance_shares(ica)),
+        "outlying_samples_percent": 100 * ica.n_outliers_ / ica.n_samples_,
+        "gaussian_components": len(ica.gaussian_),
+    }
+    if removing:
+        findings.append(f"Removed components: {', '.join(map(str, ica.exclude)) or 'none'}.")
+        figures["removed_components"] = len(ica.exclude)
+    return Outcome(findings, figures)

@@ -6,6 +6,7 @@ import numpy as np
 from .. import provenance, viz
 from ..core.arrays import Floats, Integers
 from ..viz.report import Report
+from .artefacts import artefact_kinds
 from .ica import SplineICA
 from .samples import Recording, match_channels, read_good_samples
 
@@ -37,8 +38,7 @@ def build_ica_report(ica: SplineICA, fitted_on: Recording, title: str) -> Report
     )
 
     sources, densities = ica.source_densities(fitted_on)
-    maps = ica.get_components()
-    share = np.sum(maps**2, axis=0) / ica.pca_explained_variance_.sum()
+    maps, share = ica.get_components(), variance_shares(ica)
     n_shown = min(int(_TRACE_SECONDS * sfreq), sources.shape[1])
     if ica.exclude:
         _add_overlay(report, ica, fitted_on, sources, n_shown)
@@ -61,6 +61,11 @@ def build_ica_report(ica: SplineICA, fitted_on: Recording, title: str) -> Report
     return report
 
 
+def variance_shares(ica: SplineICA) -> Floats:
+    """Return each component's share of the variance."""
+    return np.sum(ica.get_components() ** 2, axis=0) / ica.pca_explained_variance_.sum()
+
+
 def _listed(components: list[int]) -> str:
     return ", ".join(map(str, components)) or "none"
 
@@ -68,9 +73,7 @@ def _listed(components: list[int]) -> str:
 def _label(ica: SplineICA, component: int, share: float, strongest: str) -> str:
     lines = [f"ICA{component:03d}", f"{100 * share:.1f} % of variance", f"largest at {strongest}"]
     if component in ica.exclude:
-        kinds = [
-            kind for kind in ("eog", "ecg", "muscle") if component in ica.labels_.get(kind, ())
-        ]
+        kinds = artefact_kinds(ica, component)
         lines.append(" ".join(["removed", *(f"({kind})" for kind in kinds)]))
     return "\n".join(lines)
 
@@ -105,7 +108,7 @@ def _add_overlay(
     span = viz.span_around_peak(sources[ica.exclude], n_shown)
     channels = np.argsort(-np.sum(maps**2, axis=1))[:_OVERLAID_CHANNELS]
     names = [ica.ch_names[i] for i in channels]
-    before = read_good_samples(inst, match_channels(inst.info, names))[:, span]
+    before = read_good_samples(inst, match_channels(inst.ch_names, names))[:, span]
     removed = (maps * ica.pre_whitener_)[channels] @ sources[ica.exclude, span]
     times = np.arange(span.start, span.stop) / ica.info["sfreq"]
     report.add_figure("Before and after", viz.plot_overlay(times, before, before - removed, names))

@@ -1,12 +1,11 @@
 """The work of ``mne-nlbsp linearize``, and what its report says."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 
 from .. import provenance, viz
-from ..job import start_job
+from ..job import Job, Outcome
 from ..viz.report import Report
 from . import recordings, samples
 from .linearizer import Linearizer
@@ -14,45 +13,47 @@ from .linearizer import Linearizer
 _OVERLAID_CHANNELS, _TRACE_SECONDS = 4, 5.0
 
 
-def run_linearize(
-    path: Path,
-    out: Path,
-    *,
-    bads: Sequence[str] = (),
-    n_jobs: int | None = None,
-    overwrite: bool = False,
-) -> tuple[Linearizer, list[Path]]:
+def run(job: Job, *, bads: Sequence[str] = ()) -> Outcome:
     """Write the straightened recording, the Linearizer, the provenance and a report."""
-    with start_job(path, out, overwrite, 4) as job:
-        job.claim("linearizer.json", "linear_provenance.json", "linear_report.html")
-        inst = recordings.read_recording(path)
+    with job.running(4):
+        inst = job.open(recordings.read_recording)
+        straightened = recordings.fif_suffix("linear", inst)
+        job.claim("linearizer.json", "linear_provenance.json", "linear_report.html", straightened)
         recordings.describe_channels(inst, list(bads), None)
-        job.claim(straightened := recordings.fif_suffix("linear", inst))
+        recordings.load_if_small([inst])
 
         job.advance("Fitting")
-        linearizer = Linearizer(n_jobs=n_jobs).fit(inst)
-        result = linearizer.apply(inst)
+        linearizer = Linearizer().fit(inst)
+        result = recordings.applied(linearizer, inst)
 
         job.advance("Drawing")
-        report = Report(f"Linearisation of {path.name}")
+        report = Report(f"Linearisation of {job.title}")
         _add_summary(report, linearizer)
         if linearizer.distorted_:
-            _add_overlay(report, linearizer, inst)
+            _add_overlay(report, linearizer, recordings.excerpt(inst))
         add_distortions(report, linearizer)
         report.add_provenance(provenance.read_provenance(result))
 
-        with job.writing() as paths:
-            linearizer.save(paths["linearizer.json"])
-            provenance.write_provenance(result, paths["linear_provenance.json"])
-            report.save(paths["linear_report.html"])
+        with job.writing() as stage:
+            linearizer.save(stage("linearizer.json"))
+            provenance.write_provenance(result, stage("linear_provenance.json"))
+            report.save(stage("linear_report.html"))
             # Single precision would change the other channels, and merge a saturation's values.
-            recordings.save_recording(result, paths[straightened], "double")
-    return linearizer, job.files
+            recordings.save_recording(result, stage(straightened), "double")
+    table = linearizer.evidence_
+    figures = {
+        "straightened_channels": len(linearizer.distorted_),
+        "clipping_channels": sum(table.clipped > 0),
+        "undecided_channels": sum(table.verdict == "cannot tell"),
+        "explained_percent": 100 * table.explained.mean(),
+    }
+    finding = f"Straightened channels: {', '.join(linearizer.distorted_) or 'none'}."
+    return Outcome([finding], figures)
 
 
-def add_distortions(report: Report, linearizer: Linearizer) -> None:
+def add_distortions(report: Report, linearizer: Linearizer, where: str = "") -> None:
     """Show the curves, and the evidence with the distorted channels first."""
-    report.add_figure("Distortions", linearizer.plot_curves(show=False))
+    report.add_figure(f"Distortions{where}", linearizer.plot_curves(show=False))
     table = linearizer.evidence_.sort_values("distorted", ascending=False, kind="stable")
     columns = {
         "Channel": table.index,
@@ -63,7 +64,7 @@ def add_distortions(report: Report, linearizer: Linearizer) -> None:
         "Gain in the upper tail": table.high.map("{:.2f}".format, na_action="ignore"),
         "Clipped": table.clipped.map("{:.2%}".format),
     }
-    report.add_table("Evidence", {name: values.fillna("") for name, values in columns.items()})
+    report.add_table(f"Evidence{where}", {n: values.fillna("") for n, values in columns.items()})
 
 
 def _add_summary(report: Report, linearizer: Linearizer) -> None:
@@ -80,7 +81,7 @@ def _add_summary(report: Report, linearizer: Linearizer) -> None:
 def _add_overlay(report: Report, linearizer: Linearizer, inst: samples.Recording) -> None:
     """Show the first distorted channels, around the largest correction."""
     names, sfreq = linearizer.distorted_[:_OVERLAID_CHANNELS], inst.info["sfreq"]
-    before = samples.read_good_samples(inst, samples.match_channels(inst.info, names))
+    before = samples.read_good_samples(inst, samples.match_channels(inst.ch_names, names))
     after = np.array([linearizer.curves_[n](row) for n, row in zip(names, before, strict=True)])
     span = viz.span_around_peak(after - before, int(_TRACE_SECONDS * sfreq))
     times = np.arange(span.start, span.stop) / sfreq

@@ -1,7 +1,9 @@
 """`Linearizer`: find the channels that an amplifier bent, and straighten them."""
 
 import json
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -13,12 +15,16 @@ from mne.utils import logger, warn
 from sklearn.exceptions import NotFittedError
 
 from .. import provenance
-from ..core import Curve, MinMISeparation
+from ..core import Curve, MinMISeparation, Stream
+from ..core.arrays import Floats, Integers, members, merged, nth_member, span_total
+from ..core.clipping import Extremes
+from ..core.curve import linearized
 from ..core.separation.estimator import FEWEST_SAMPLES
 from ..core.separation.recording import MIN_EXPLAINED
+from ..core.timeline import stretches, surroundings
 from ..outputs import staged_files
-from . import mne_private, samples
-from .clipping import clipping_message, find_clipping, mark_clipping
+from . import lazy, mne_private, samples
+from .clipping import mark_clipping, unclipped
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -26,6 +32,7 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 1
 _FORMAT = "mne_nlbsp linearizer"
 _SECOND_DIFFERENCE = (1, -2, 1)  # removes offsets, drift, and most of a blink
+_HELD_SAMPLES = 100_000  # twice what the core fits, which first looks for pops in them
 _FIGURES = ("explained", "gain", "low", "high", "clipped")
 
 
@@ -98,12 +105,19 @@ class Linearizer:
         samples.require_recording(inst)
         picks = mne_private.data_picks(inst.info, picks)
         names = [inst.ch_names[pick] for pick in picks]
-        data, index = samples.read_segments(inst, picks, start, stop, reject_by_annotation)
-        digest, messages = provenance.digest(data), _advice(inst)
-        shares, lost = find_clipping(data)
-        if lost.any():
-            messages.append(clipping_message(np.array(names)[shares > 0].tolist(), lost.mean()))
-            data, index = data[:, ~lost], index[~lost]
+        if isinstance(inst, mne.BaseEpochs):
+            data, index = samples.read_segments(inst, picks)
+            digest, extremes = provenance.digest(data), Extremes(len(picks)).update(data)
+            total = len(index)
+        else:
+            spans = samples.good_spans(inst, start, stop, reject_by_annotation)
+            (digest, extremes), total = samples.survey(inst, picks, spans), span_total(spans)
+            index = nth_member(spans, _ranks_to_hold(total, extremes))
+            data = samples.read_raw_samples(inst, picks, index)
+        keep, clipping = unclipped(data, names, extremes)
+        messages = _advice(inst) + clipping
+        if clipping:
+            data, index = data[:, keep], index[keep]
         samples.require_samples(len(index), max(FEWEST_SAMPLES, 2 * len(names)) + 2, "the fit")
         if flat := [name for name, row in zip(names, data, strict=True) if np.ptp(row) == 0]:
             messages.append(f"Flat, and left alone: {', '.join(flat)}.")
@@ -118,7 +132,7 @@ class Linearizer:
         ).fit(data.T, lengths=samples.segment_lengths(index))
         self.ch_names = names
         self.curves_ = {n: c for n, c in zip(names, core.curves_, strict=True) if not c.is_identity}
-        self._tabulate(asdict(core.evidence_) | {"clipped": shares})
+        self._tabulate(asdict(core.evidence_) | {"clipped": extremes.n_clipped / total})
         record = provenance.new_record(
             "Linearizer.fit",
             {"start": start, "stop": stop, "reject_by_annotation": reject_by_annotation},
@@ -139,23 +153,23 @@ class Linearizer:
         Channels are matched by name, and all others stay bit for bit the same. Hard clipping
         cannot be undone, so a Raw gets ``BAD_clipping`` annotations.
         """
-        self._require_fit()
         samples.require_recording(inst)
-        picks = samples.match_channels(inst.info, self.distorted_)
-        if picks.size and self.provenance[-1] in provenance.read_provenance(inst):
-            raise ValueError("This Linearizer has already been applied to these data.")
+        picks = self._distorted_picks(inst)
         result = inst.copy().load_data()
-        present = [name for name in self.ch_names if name in result.ch_names]
-        messages = mark_clipping(result, present) if present else []
         data = mne_private.loaded_data(result)
-        digest = provenance.digest([data[pick] for pick in picks])
+        self._record(result, provenance.digest([data[pick] for pick in picks]))
         for pick, curve in zip(picks, self.curves_.values(), strict=True):
             data[pick] = curve(data[pick])
-        record = provenance.new_record(
-            "Linearizer.apply", {}, self.distorted_, digest, warnings=messages
-        )
-        provenance.append(result, [*self.provenance, record])
         return result
+
+    def stream(self, ch_names: Sequence[str] | None = None) -> Stream:
+        """Return a `mne_nlbsp.core.Stream` that straightens blocks as `apply` does, with no delay.
+
+        Blocks are (n_channels, n_samples), with the channels ``ch_names``; by default, those of
+        the fit.
+        """
+        self._require_fit()
+        return lazy.channel_stream(ch_names or self.ch_names, self.distorted_, self._straightener())
 
     def plot_curves(self, *, show: bool = True) -> "Figure":
         """Plot every channel's evidence, and the curve of each distorted one."""
@@ -186,6 +200,29 @@ class Linearizer:
             raise ValueError(f"A Linearizer is saved as JSON, so {path.name} must end in .json.")
         with staged_files(path.parent, [path.name], overwrite) as stage:
             (stage / path.name).write_text(json.dumps(content) + "\n", encoding="utf-8")
+
+    def _applied_lazily(self, raw: mne.io.BaseRaw) -> mne.io.BaseRaw:
+        picks = self._distorted_picks(raw)
+        self._record(raw, samples.raw_digest(raw, picks))
+        return lazy.mapped(raw, picks, self._straightener())
+
+    def _straightener(self) -> Callable[[Floats], Floats]:
+        return partial(linearized, list(self.curves_.values()))
+
+    def _distorted_picks(self, inst: samples.Recording) -> Integers:
+        self._require_fit()
+        if self.curves_ and self.provenance[-1] in provenance.read_provenance(inst):
+            raise ValueError("This Linearizer has already been applied to these data.")
+        return samples.match_channels(inst.ch_names, self.distorted_)
+
+    def _record(self, inst: samples.Recording, digest: str) -> None:
+        """Annotate the clipping of data that are about to be straightened, and note the step."""
+        present = [name for name in self.ch_names if name in inst.ch_names]
+        messages = mark_clipping(inst, present) if present else []
+        record = provenance.new_record(
+            "Linearizer.apply", {}, self.distorted_, digest, warnings=messages
+        )
+        provenance.append(inst, [*self.provenance, record])
 
     def _tabulate(self, figures: dict[str, Any]) -> None:
         index = pd.Index(self.ch_names, name="channel")
@@ -223,6 +260,14 @@ def read_linearizer(fname: str | PathLike[str]) -> Linearizer:
     except (ValueError, TypeError, KeyError, AttributeError) as error:
         raise ValueError(f"Cannot read {fname} as a Linearizer: {error}") from error
     return linearizer
+
+
+def _ranks_to_hold(total: int, extremes: Extremes) -> Integers:
+    """Choose all usable samples or, of very many, stretches that reach every extreme."""
+    if total <= 1.25 * _HELD_SAMPLES:
+        return np.arange(total)
+    parts = stretches(total, _HELD_SAMPLES), surroundings(extremes.places, total)
+    return members(merged(np.concatenate(parts)))
 
 
 def _advice(inst: samples.Recording) -> list[str]:

@@ -1,27 +1,81 @@
 """Every private MNE name that this package uses. tests/neuro/test_mne_private.py pins them."""
 
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeAlias
 
 import mne
 import numpy as np
 from mne._fiff.pick import _picks_to_idx
 from mne.annotations import _annotations_starts_stops
-from mne.preprocessing.ica import _check_for_unsupported_ica_channels, _check_start_stop
 from mne.utils import _reject_data_segments
 
-from ..core.arrays import Floats, Integers, Mask
+from ..core.arrays import Floats, Integers
+
+#: Takes channel numbers, a start and a stop, and returns those samples.
+Reader: TypeAlias = Callable[[Integers, int, int], Floats]
+
+
+class LazyRaw(mne.io.BaseRaw):
+    """An unloaded Raw whose samples a function computes when they are asked for.
+
+    It takes its times and annotations from ``like``, and its channels too unless ``info`` is
+    given. Copies share the function.
+    """
+
+    def __init__(
+        self,
+        like: mne.io.BaseRaw,
+        read: Reader,
+        info: mne.Info | None = None,
+        n_times: int | None = None,
+    ) -> None:
+        info = like.info.copy() if info is None else info
+        source = _Source(read, like.first_samp)
+        super().__init__(
+            info,
+            first_samps=[like.first_samp],
+            last_samps=[like.first_samp + (n_times or like.n_times) - 1],
+            # With the source's name here, MNE refuses to save over what is being read.
+            filenames=[name if name and name.exists() else None for name in like.filenames[:1]],
+            raw_extras=[{"source": source}],
+            orig_format="double" if like.orig_format == "double" else "single",
+            verbose=False,
+        )
+        self._raw_extras[0]["cals"] = self._cals
+        self._annotations = like.annotations.copy()
+
+    def _read_segment_file(
+        self, data: Floats, idx: Any, fi: int, start: int, stop: int, cals: Any, mult: Any
+    ) -> None:
+        source, own_cals = self._raw_extras[fi]["source"], self._raw_extras[fi]["cals"]
+        rows = np.arange(len(own_cals))[idx]
+        block = source.read(rows, start - source.first_samp, stop - source.first_samp)
+        # A projector comes multiplied by the calibration, which these samples already have.
+        data[:] = block if mult is None else mult / own_cals[rows] @ block
+
+
+@dataclass(frozen=True)
+class _Source:
+    read: Reader
+    first_samp: int
+
+    def __deepcopy__(self, memo: Any) -> "_Source":
+        return self
 
 
 def ica_picks(info: mne.Info, picks: Any, allow_ref_meg: bool) -> Integers:
     """Resolve picks as `mne.preprocessing.ICA.fit` does."""
+    from mne.preprocessing.ica import _check_for_unsupported_ica_channels  # slow to import
+
     index = _picks_to_idx(info, picks, allow_empty=False, with_ref_meg=allow_ref_meg)
     _check_for_unsupported_ica_channels(index, info, allow_ref_meg=allow_ref_meg)
     return index
 
 
-def data_picks(info: mne.Info, picks: Any) -> Integers:
+def data_picks(info: mne.Info, picks: Any, with_bads: bool = False) -> Integers:
     """Resolve picks, None being the good data channels."""
-    return _picks_to_idx(info, picks, allow_empty=False)
+    return _picks_to_idx(info, picks, exclude=() if with_bads else "bads", allow_empty=False)
 
 
 def signal_picks(info: mne.Info, picks: Any) -> Integers:
@@ -32,17 +86,9 @@ def signal_picks(info: mne.Info, picks: Any) -> Integers:
     return data_picks(info, picks)
 
 
-def sample_range(raw: mne.io.BaseRaw, start: float | None, stop: float | None) -> slice:
-    """Read integers as samples and floats as seconds."""
-    return slice(*_check_start_stop(raw, start, stop))
-
-
-def bad_samples(raw: mne.io.BaseRaw) -> Mask:
-    """Flag the samples under annotations that start with BAD, in any letter case."""
-    bad = np.zeros(raw.n_times, bool)
-    for start, stop in zip(*_annotations_starts_stops(raw, "bad"), strict=True):
-        bad[max(start, 0) : max(stop, 0)] = True
-    return bad
+def annotated_spans(raw: mne.io.BaseRaw, kinds: tuple[str, ...] = ("bad",)) -> Integers:
+    """Return start and stop of the annotations that start with a kind, in any letter case."""
+    return np.column_stack(_annotations_starts_stops(raw, kinds)).clip(0, raw.n_times)
 
 
 def reject_segments(
@@ -71,16 +117,22 @@ def drop_operators(info: mne.Info) -> None:
         info["projs"] = [proj for proj in info["projs"] if not proj["active"]]
 
 
-def unmix(ica: mne.preprocessing.ICA, data: Floats) -> Floats:
+def set_highpass(info: mne.Info, frequency: float) -> None:
+    """Note that the data are filtered."""
+    with info._unlock():
+        info["highpass"] = float(frequency)
+
+
+def unmix(ica: "mne.preprocessing.ICA", data: Floats) -> Floats:
     """Return the sources of an array of the ICA's channels, which is overwritten."""
     return ica._transform(data)
 
 
-def reset_ica(ica: mne.preprocessing.ICA) -> None:
+def reset_ica(ica: "mne.preprocessing.ICA") -> None:
     """Forget an earlier fit."""
     ica._reset()
 
 
-def finish_ica(ica: mne.preprocessing.ICA) -> None:
+def finish_ica(ica: "mne.preprocessing.ICA") -> None:
     """Derive the names of the components from their number."""
     ica._update_ica_names()

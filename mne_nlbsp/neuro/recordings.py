@@ -2,27 +2,30 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import mne
 import numpy as np
 from mne.utils import warn
 
-from .. import provenance
-from . import mne_private
-from .samples import Recording, read_good_samples
+from ..core.arrays import clipped_to, members
+from ..core.spikes.traces import excerpt_spans
+from . import lazy, samples
+from .samples import Recording
 
 _FIF = (".fif", ".fif.gz")
+_EXCERPT_VALUES, _EXCERPT_SECONDS = 2**22, 60.0  # whichever is more
 
 
 def read_recording(path: Path) -> Recording:
-    """Load continuous or epoched data in any format that MNE reads."""
+    """Open continuous data, or load epochs, in any format that MNE reads."""
     if not path.exists():
         raise FileNotFoundError(f"{path} does not exist.")
     try:
         if path.name.lower().endswith(_FIF) and mne.what(path) == "epochs":
             return mne.read_epochs(path, proj=False)
         try:
-            return mne.io.read_raw(path, preload=True)
+            return mne.io.read_raw(path)
         except TypeError:  # how MNE says that an EEGLAB file holds trials
             if path.suffix.lower() != ".set":
                 raise
@@ -68,30 +71,32 @@ def describe_channels(inst: Recording, bads: list[str], montage: str | None) -> 
         inst.set_montage(positions, match_case=False, on_missing="warn")
 
 
-def highpassed_copy(inst: Recording, frequency: float, messages: list[str]) -> Recording:
-    """Return a copy to fit on, filtered unless it already is, with nothing in its BAD spans."""
-    if not 0 <= frequency < inst.info["sfreq"] / 2:
-        raise ValueError(
-            f"The high-pass must be from 0 to under {inst.info['sfreq'] / 2:g} Hz, half the "
-            f"sampling rate, and it is {frequency:g}."
-        )
-    picks = mne_private.data_picks(inst.info, None)
-    digest = provenance.digest(read_good_samples(inst, picks))  # finds NaN before it spreads
-    copy = inst.copy()
-    filtering = frequency > inst.info["highpass"]
-    if isinstance(copy, mne.io.BaseRaw):
-        if filtering:
-            # Each good span is filtered alone. MNE warns about every short one.
-            copy.filter(frequency, None, skip_by_annotation=("edge", "bad"), verbose="error")
-        mne_private.loaded_data(copy)[:, mne_private.bad_samples(copy)] = 0
-    elif filtering:
-        copy.filter(frequency, None, method="iir")  # epochs are shorter than such a FIR filter
-    record = provenance.new_record(
-        "copy_for_fit",
-        {"highpass": frequency if filtering else None},
-        np.array(inst.ch_names)[picks].tolist(),
-        digest,
-        warnings=messages,
-    )
-    provenance.append(copy, [record])
-    return copy
+def load_if_small(recordings: Sequence[Recording]) -> None:
+    """Load recordings, unless together they are so large that they must be read in blocks."""
+    raws = [inst for inst in recordings if isinstance(inst, mne.io.BaseRaw)]
+    if sum(len(raw.ch_names) * int(raw.n_times) for raw in raws) <= lazy.MOST_VALUES:
+        for raw in raws:
+            try:
+                raw.load_data()
+            except (RuntimeError, AssertionError, IndexError) as error:  # a file that is cut short
+                raise ValueError(
+                    f"Cannot read the samples of {raw.filenames[0]}: {error}"
+                ) from error
+
+
+def applied(step: Any, inst: Recording) -> Recording:
+    """Apply a step to Epochs at once, and to a Raw lazily."""
+    if isinstance(inst, mne.BaseEpochs):
+        return step.apply(inst)
+    return lazy.apply_lazily(step, inst)
+
+
+def excerpt(inst: Recording) -> Recording:
+    """Return loaded data to look at: all of a small recording, or stretches of a large one."""
+    if not lazy.is_large(inst, len(inst.ch_names)):
+        return inst
+    wanted = max(_EXCERPT_VALUES // len(inst.ch_names), int(_EXCERPT_SECONDS * inst.info["sfreq"]))
+    good = samples.good_spans(inst)
+    spans = [clipped_to(good, *span) for span in excerpt_spans(good, wanted)]
+    index, every = members(np.concatenate(spans)), np.arange(len(inst.ch_names))
+    return mne.io.RawArray(samples.read_raw_samples(inst, every, index, finite=False), inst.info)

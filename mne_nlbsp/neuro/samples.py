@@ -1,13 +1,17 @@
-"""The samples of a Raw or Epochs that a fit may use, as one channels x samples array."""
+"""The samples of a Raw or Epochs that a fit may use, whole or in blocks, channels first."""
 
 import logging
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
+from numbers import Integral
 from typing import Any, TypeAlias
 
 import mne
 import numpy as np
 
-from ..core.arrays import Floats, Integers, first_nonfinite
+from .. import provenance
+from ..core.arrays import Floats, Integers, clipped_to, first_nonfinite, members, merged
+from ..core.clipping import Extremes
 from . import mne_private
 
 Recording: TypeAlias = mne.io.BaseRaw | mne.BaseEpochs
@@ -47,38 +51,87 @@ def shows_progress() -> bool:
     return mne.utils.logger.getEffectiveLevel() <= logging.INFO
 
 
-def usable_index(
+def good_spans(
     raw: mne.io.BaseRaw,
     start: float | None = None,
     stop: float | None = None,
     skip_bad: bool = True,
 ) -> Integers:
-    """Return the numbers of the samples from ``start`` to ``stop`` outside BAD spans."""
-    span = mne_private.sample_range(raw, start, stop)
-    index = np.arange(raw.n_times)[span]
-    return index[~mne_private.bad_samples(raw)[span]] if skip_bad else index
+    """Return start and stop of the spans that are not BAD, within a `sample_range`."""
+    first, last = sample_range(raw, start, stop)
+    bad = merged(mne_private.annotated_spans(raw)) if skip_bad else np.zeros((0, 2), int)
+    return clipped_to(np.r_[0, bad.ravel(), raw.n_times].reshape(-1, 2), first, last)
 
 
-def read_raw_samples(raw: mne.io.BaseRaw, picks: Integers, index: Integers) -> Floats:
-    """Copy the samples at rising ``index``, a piece at a time, and refuse non-finite ones."""
-    data = np.empty((len(picks), len(index)))
-    length = max(_VALUES_PER_READ // len(picks), 1)
+def sample_range(raw: mne.io.BaseRaw, start: float | None, stop: float | None) -> tuple[int, int]:
+    """Read integers as samples and floats as seconds, as MNE's ICA does."""
+    ends = (
+        end if end is None or isinstance(end, Integral) else raw.time_as_index(end)[0]
+        for end in (start, stop)
+    )
+    return slice(*ends).indices(raw.n_times)[:2]
+
+
+def raw_blocks(
+    raw: mne.io.BaseRaw, picks: Integers, spans: Integers, finite: bool = True
+) -> Iterator[tuple[Integers, Floats]]:
+    """Yield the numbers and the values of the samples in some spans, a block at a time."""
+    length = _read_length(picks)
+    for first in range(0, raw.n_times, length):
+        if len(index := members(clipped_to(spans, first, first + length))):
+            yield index, _read_near(raw, picks, index, finite)
+
+
+def read_raw_samples(
+    raw: mne.io.BaseRaw, picks: Integers, index: Integers, finite: bool = True
+) -> Floats:
+    """Copy the samples at rising ``index``, a piece at a time. They must be ``finite``."""
+    data, length = np.empty((len(picks), len(index))), _read_length(picks)
     borders = np.unique(np.searchsorted(index, np.arange(0, raw.n_times + length, length)))
     for first, last in pairwise(borders):
-        wanted = index[first:last]
-        piece = raw.get_data(picks, int(wanted[0]), int(wanted[-1]) + 1)
-        whole = piece.shape[1] == len(wanted)
-        data[:, first:last] = piece if whole else piece[:, wanted - wanted[0]]
-    _require_finite(raw, picks, index, data, allow_nan=False)
+        data[:, first:last] = _read_near(raw, picks, index[first:last], finite)
     return data
 
 
-def read_with_gaps(raw: mne.io.BaseRaw, picks: Integers) -> Floats:
-    """Copy all samples, with NaN in BAD spans."""
-    data = raw.get_data(picks)
-    data[:, mne_private.bad_samples(raw)] = np.nan
-    _require_finite(raw, picks, range(raw.n_times), data, allow_nan=True)
+def read_with_gaps(raw: mne.io.BaseRaw, picks: Integers, start: int, stop: int) -> Floats:
+    """Copy all samples from ``start`` to ``stop``, with NaN in BAD spans."""
+    data = raw.get_data(picks, start, stop)
+    for first, last in clipped_to(mne_private.annotated_spans(raw), start, stop) - start:
+        data[:, first:last] = np.nan
+    _require_finite(raw, picks, range(start, stop), data, allow_nan=True)
     return data
+
+
+def raw_digest(raw: mne.io.BaseRaw, picks: Integers) -> str:
+    """Return the digest of all samples of some channels."""
+    digest = provenance.Digest(len(picks))
+    for _, block in raw_blocks(raw, picks, good_spans(raw, skip_bad=False), finite=False):
+        digest.update(block)
+    return str(digest)
+
+
+def survey(raw: mne.io.BaseRaw, picks: Integers, spans: Integers) -> tuple[str, Extremes]:
+    """Return the digest and the extremes of the samples in some spans, placed by their rank."""
+    digest, extremes, n_seen = provenance.Digest(len(picks)), Extremes(len(picks)), 0
+    for index, block in raw_blocks(raw, picks, spans):
+        digest.update(block)
+        extremes.update(block, n_seen)
+        n_seen += len(index)
+    return str(digest), extremes
+
+
+def _read_length(picks: Integers) -> int:
+    return max(_VALUES_PER_READ // max(len(picks), 16), 1024)  # a file may hold many more
+
+
+def _read_near(raw: mne.io.BaseRaw, picks: Integers, index: Integers, finite: bool) -> Floats:
+    if not len(picks):
+        return np.empty((0, len(index)))
+    piece = raw.get_data(picks, int(index[0]), int(index[-1]) + 1)
+    piece = piece if piece.shape[1] == len(index) else piece.take(index - index[0], axis=1)
+    if finite:
+        _require_finite(raw, picks, index, piece, allow_nan=False)
+    return piece
 
 
 def _require_finite(
@@ -117,19 +170,13 @@ def read_good_samples(inst: Recording, picks: Integers) -> Floats:
     return read_segments(inst, picks)[0]
 
 
-def read_segments(
-    inst: Recording,
-    picks: Integers,
-    start: float | None = None,
-    stop: float | None = None,
-    skip_bad: bool = True,
-) -> tuple[Floats, Integers]:
+def read_segments(inst: Recording, picks: Integers) -> tuple[Floats, Integers]:
     """Copy the usable samples, with numbers that are consecutive only for neighbours in time."""
     if isinstance(inst, mne.BaseEpochs):
         data = read_epochs_samples(inst, picks)
         position = np.arange(data.shape[1])
         return data, position + position // len(inst.times)
-    index = usable_index(inst, start, stop, skip_bad)
+    index = members(good_spans(inst))
     return read_raw_samples(inst, picks, index), index
 
 
@@ -138,12 +185,19 @@ def segment_lengths(index: Integers) -> list[int]:
     return np.diff(np.flatnonzero(np.diff(index, prepend=-2) > 1), append=len(index)).tolist()
 
 
-def derived_raw(raw: mne.io.BaseRaw, picks: Integers, data: Floats) -> mne.io.RawArray:
+def derived_raw(
+    raw: mne.io.BaseRaw, picks: Integers, data: Floats | mne_private.Reader
+) -> mne.io.BaseRaw:
     """Wrap one new ``misc`` signal per picked channel, on a recording's times and annotations."""
-    names = [raw.ch_names[pick] for pick in picks]
+    names = np.array(raw.ch_names)[picks].tolist()
     info = mne.create_info(names, raw.info["sfreq"], "misc")
     info.set_meas_date(raw.info["meas_date"])
-    result = mne.io.RawArray(data, info, raw.first_samp, verbose=False)
+    if callable(data):
+        result = mne_private.LazyRaw(raw, data, info)
+    else:
+        result = mne.io.RawArray(data, info, raw.first_samp, verbose=False)
+    if not raw.annotations:
+        return result
     annotations = raw.annotations.copy()
     if annotations.orig_time is None:
         annotations.onset -= raw.first_time
@@ -167,9 +221,9 @@ def annotations_at(
     return mne.Annotations(onsets, duration, description, date, ch_names, extras=extras)
 
 
-def match_channels(info: mne.Info, names: list[str]) -> Integers:
+def match_channels(present: Sequence[str], names: Sequence[str]) -> Integers:
     """Return where the channels of a fit are in other data, whatever their order."""
-    position = {name: index for index, name in enumerate(info["ch_names"])}
+    position = {name: index for index, name in enumerate(present)}
     if missing := [name for name in names if name not in position]:
         raise ValueError(f"The data lack channels that the fit used: {', '.join(missing)}.")
     return np.array([position[name] for name in names], int)

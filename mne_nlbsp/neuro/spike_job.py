@@ -1,68 +1,87 @@
 """The work of ``mne-nlbsp spikes``, and what its report says."""
 
 from collections.abc import Sequence
-from pathlib import Path
-from typing import Any
+from functools import partial
 
 import mne
 
 from .. import provenance
-from ..job import start_job
-from ..outputs import write_tsv
+from ..job import Job, Outcome
+from ..outputs import write_json, write_tsv
 from ..viz.report import Report
 from . import recordings
 from .spike_result import Spikes
 from .spikes import deconvolve_spikes
-from .trace_files import read_traces
+from .trace_files import read_traces, stated_units
 
 _SHOWN_CHANNELS = 4
+_COLUMNS = {
+    "onset": "The event's onset or main peak, in seconds from the first sample",
+    "duration": "Always zero",
+    "sample": "The same time in samples, from zero",
+    "channel": "The channel in which it was found",
+    "amplitude": "The signed peak that it would show alone",
+    "unit": "That of the amplitude",
+    "score": "Its size in standard deviations of the noise",
+    "kernel": "Which of the channel's waveforms it has",
+}
 
 
-def run_spikes(
-    path: Path,
-    out: Path,
+def run(
+    job: Job,
     *,
+    kind: str,
     sfreq: float | None = None,
     time_along: str | None = None,
     channels: Sequence[str] = (),
     bads: Sequence[str] = (),
-    overwrite: bool = False,
-    **options: Any,
-) -> tuple[Spikes, list[Path]]:
-    """Write the events, the activity, the provenance and a report.
-
-    ``options`` go to `deconvolve_spikes`.
-    """
-    with start_job(path, out, overwrite, 4) as job:
+    polarity: str | None = None,
+    time_scale: float | None = None,
+    threshold: float | None = None,
+) -> Outcome:
+    """Write the events, the activity, the provenance and a report."""
+    with job.running(4):
+        raw = job.open(partial(read_traces, sfreq=sfreq, time_along=time_along))
+        if not isinstance(raw, mne.io.BaseRaw):
+            raise ValueError(f"{job.title} holds epochs, and events are found in continuous data.")
         job.claim("events.tsv", "activity_raw.fif", "spikes_provenance.json", "spikes_report.html")
-        raw, units = read_traces(path, sfreq, time_along)
+        job.claim(*["events.json"] * job.bids)
         recordings.require_channels(raw, channels)
         recordings.describe_channels(raw, list(bads), None)
 
         job.advance("Finding events")
-        spikes = deconvolve_spikes(raw, list(channels) or None, **options)
+        spikes = deconvolve_spikes(
+            raw,
+            list(channels) or None,
+            kind,
+            polarity=polarity,
+            time_scale=time_scale,
+            threshold=threshold,
+        )
+        units = stated_units(raw)
         spikes.quality["unit"] = [units.get(*pair) for pair in spikes.quality.unit.items()]
 
         job.advance("Drawing")
-        report = _report(spikes, raw, path.name)
-        with job.writing() as paths:
+        report = _report(spikes, raw, job.title)
+        with job.writing() as stage:
             events = spikes.events.rename(columns={"time": "onset"})
-            events = events.assign(duration=0, unit=spikes.quality.unit[events.channel].to_numpy())
-            order = [
-                "onset",
-                "duration",
-                "sample",
-                "channel",
-                "amplitude",
-                "unit",
-                "score",
-                "kernel",
-            ]
-            write_tsv(events[order], paths["events.tsv"])
-            recordings.save_recording(spikes.activity, paths["activity_raw.fif"], "single")
-            provenance.write_provenance(spikes, paths["spikes_provenance.json"])
-            report.save(paths["spikes_report.html"])
-    return spikes, job.files
+            events = events.assign(duration=0, unit=events.channel.map(spikes.quality.unit))
+            write_tsv(events[list(_COLUMNS)], stage("events.tsv"))
+            if job.bids:
+                sidecar = {name: {"Description": text} for name, text in _COLUMNS.items()}
+                write_json(sidecar, stage("events.json"))
+            recordings.save_recording(spikes.activity, stage("activity_raw.fif"), "single")
+            provenance.write_provenance(spikes, stage("spikes_provenance.json"))
+            report.save(stage("spikes_report.html"))
+    empty = spikes.quality.nothing_to_find
+    figures = {
+        "channels": len(empty),
+        "events_per_second_and_channel": len(events) / raw.duration / len(empty),
+        "median_quality": spikes.quality.quality.median(),
+        "empty_channels_percent": 100 * empty.mean(),
+    }
+    finding = f"{len(events)} events; {empty.sum()} of {len(empty)} channels have nothing to find."
+    return Outcome([finding], figures)
 
 
 def _report(spikes: Spikes, raw: mne.io.BaseRaw, name: str) -> Report:

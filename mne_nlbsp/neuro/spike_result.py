@@ -2,27 +2,32 @@
 
 import json
 from dataclasses import asdict, dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING
-from zipfile import BadZipFile
+from typing import TYPE_CHECKING, Any
+from zipfile import BadZipFile, ZipFile
 
 import mne
 import numpy as np
 import pandas as pd
 
 from .. import provenance as provenance_
-from ..core import Curve, Kernel
-from ..core.arrays import Floats
+from ..core import Curve, Kernel, Stream
+from ..core.arrays import Floats, Integers
+from ..core.spikes.detector import Detector
+from ..core.spikes.model import EVENT
+from ..core.spikes.stream import EventStream
 from ..core.spikes.traces import unbinned
 from ..outputs import staged_files
-from . import samples
+from ..spike_tables import events_table
+from . import lazy, mne_private, samples
+from .spike_blocks import inferred
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _FORMAT = "mne_nlbsp spikes"
 _SHOWN_KERNELS = 40  # the default length of a plot, in kernel lengths
 
@@ -54,13 +59,14 @@ class Spikes:
         See `mne_nlbsp.read_provenance`.
     """
 
-    activity: mne.io.RawArray
+    activity: mne.io.BaseRaw
     events: pd.DataFrame
     quality: pd.DataFrame
     kernels: dict[str, list[Kernel]]
     curves: dict[str, Curve]
-    _fits: list[tuple[Floats, int]]  # each with the samples per value
     provenance: list[provenance_.Record]
+    _read_fitted: mne_private.Reader
+    _detector: Detector | None  # a file of format 1 has none
 
     def __post_init__(self) -> None:
         provenance_.append(self.activity, self.provenance)
@@ -85,16 +91,49 @@ class Spikes:
         return annotations
 
     @cached_property
-    def fitted(self) -> mne.io.RawArray:
-        """The baseline plus the events, as ``misc`` channels."""
-        data = np.array([self._fitted(row) for row in range(len(self._fits))])
-        fitted = samples.derived_raw(self.activity, np.arange(len(data)), data)
+    def fitted(self) -> mne.io.BaseRaw:
+        """The baseline plus the events, as ``misc`` channels. It is loaded if ``activity`` is."""
+        rows, raw = np.arange(len(self.quality)), self.activity
+        data = self._read_fitted(rows, 0, raw.n_times) if raw.preload else self._read_fitted
+        fitted = samples.derived_raw(raw, rows, data)
         provenance_.append(fitted, self.provenance)
         return fitted
 
-    def _fitted(self, row: int) -> Floats:
-        values, step = self._fits[row]
-        return unbinned(values, step, self.activity.n_times)
+    def stream(self, max_delay: float | None = None) -> Stream:
+        """Return a `mne_nlbsp.core.Stream` that finds events in live data with the same models.
+
+        Blocks are (n_channels, n_samples), with the channels of ``quality``. Each gives a table
+        like ``events``, timed from the start of the stream. ``max_delay``, in seconds, brings
+        events sooner. They then differ more from those of the whole signal, and take more work.
+        """
+        detector, channels = self._require_detector(), self.quality.index
+        none = events_table(np.empty(0, EVENT), channels)  # a copy is quicker than a new table
+
+        def present(events: Any) -> pd.DataFrame:
+            return events_table(events, channels) if len(events) else none.copy(deep=False)
+
+        return EventStream(detector, max_delay, present, channels_first=True)
+
+    def _applied_lazily(self, raw: mne.io.BaseRaw) -> mne.io.BaseRaw:
+        detector, names = self._require_detector(), list(self.quality.index)
+        if not np.isclose(raw.info["sfreq"], detector.sfreq, rtol=1e-6):
+            raise ValueError(
+                f"The models are for {detector.sfreq:g} Hz, and the recording has "
+                f"{raw.info['sfreq']:g} Hz."
+            )
+        picks = samples.match_channels(raw.ch_names, names)
+        activity = samples.derived_raw(raw, picks, inferred(detector, raw, picks, "activity"))
+        record = provenance_.new_record("Spikes.apply", {}, names, samples.raw_digest(raw, picks))
+        provenance_.append(activity, [*provenance_.read_provenance(raw), *self.provenance, record])
+        return activity
+
+    def _require_detector(self) -> Detector:
+        if self._detector is None:
+            raise ValueError(
+                "These Spikes were saved in format 1, which holds no models. Run "
+                "deconvolve_spikes again."
+            )
+        return self._detector
 
     def plot(
         self,
@@ -113,7 +152,7 @@ class Spikes:
         from .. import viz  # matplotlib is slow to import, and fitting does not need it
 
         channel = self.quality.quality.idxmax() if channel is None else channel
-        (row,) = samples.match_channels(self.activity.info, [channel])
+        (row,) = samples.match_channels(self.activity.ch_names, [channel])
         if raw.n_times != self.activity.n_times:
             raise ValueError("raw must be the recording in which the events were found.")
         events, kernels = self.events[self.events.channel == channel], self.kernels[channel]
@@ -122,14 +161,14 @@ class Spikes:
         )
         if start is None:
             start = events.time.iloc[len(events) // 2] - duration / 2 if len(events) else 0.0
-            start = max(min(start, raw.times[-1] - duration), 0)
+            start = max(min(start, raw.duration - duration), 0)
         first, last = np.clip(raw.time_as_index([start, start + duration]), 0, raw.n_times)
         if last - first < 2:
             raise ValueError(f"The recording has no samples from {start:g} s for {duration:g} s.")
         figure = viz.plot_spike_fit(
-            raw.times[first:last],
+            np.arange(first, last) / raw.info["sfreq"],
             raw.get_data([channel], first, last)[0],
-            self._fitted(row)[first:last],
+            self._read_fitted(np.array([row]), first, last)[0],
             self.activity.get_data([row], first, last)[0],
             events.time[events["sample"].between(first, last - 1)].to_numpy(),
             kernels,
@@ -144,7 +183,7 @@ class Spikes:
 
         rows = self.quality.index.get_indexer(self.events.channel)
         figure = viz.plot_raster(
-            self.events.time.to_numpy(), rows, self.quality.index, self.activity.times[-1]
+            self.events.time.to_numpy(), rows, self.quality.index, self.activity.duration
         )
         return viz.shown(figure, show)
 
@@ -170,7 +209,7 @@ class Spikes:
             "quality": self.quality.reset_index().to_dict("list"),
             "kernels": [[asdict(kernel) for kernel in own] for own in self.kernels.values()],
             "curves": [asdict(curve) for curve in self.curves.values()],
-            "steps": [step for _, step in self._fits],
+            "detector": self._detector and self._detector.described(),
             "provenance": self.provenance,
         }
         events = self.events.assign(channel=self.quality.index.get_indexer(self.events.channel))
@@ -180,9 +219,26 @@ class Spikes:
                 stage / path.name,
                 header=np.frombuffer(text.encode(), np.uint8),
                 events=events.to_records(index=False),
-                activity=raw.get_data(),
-                fitted=np.concatenate([values for values, _ in self._fits]),
             )
+            _append_rows(stage / path.name, "activity", raw, raw.get_data)
+            _append_rows(stage / path.name, "fitted", raw, self._read_fitted)
+
+
+def binned_rows(fits: list[tuple[Floats, int]], rows: Integers, start: int, stop: int) -> Floats:
+    """Read traces that are each kept as bins, with the samples in a bin."""
+    return np.array([unbinned(fits[row][0], fits[row][1], start, stop) for row in rows])
+
+
+def _append_rows(path: Path, name: str, like: mne.io.BaseRaw, read: mne_private.Reader) -> None:
+    """Add an array to an ``.npz`` file, a block of time at a time."""
+    rows, n_times = np.arange(len(like.ch_names)), int(like.n_times)
+    length = max(lazy.block_length(len(rows)), 1024)
+    with ZipFile(path, "a") as archive, archive.open(f"{name}.npy", "w", force_zip64=True) as file:
+        layout = {"descr": "<f8", "fortran_order": True, "shape": (len(rows), n_times)}
+        np.lib.format.write_array_header_1_0(file, layout)
+        for start in range(0, n_times, length):
+            block = read(rows, start, min(start + length, n_times))
+            file.write(block.astype("<f8", copy=False).tobytes("F"))
 
 
 def read_spikes(fname: str | PathLike[str]) -> Spikes:
@@ -196,9 +252,12 @@ def read_spikes(fname: str | PathLike[str]) -> Spikes:
         names, date = quality.index.tolist(), header["meas_date"]
         info = mne.create_info(names, header["sfreq"], "misc")
         info.set_meas_date(date and pd.Timestamp(date).to_pydatetime())
-        activity = mne.io.RawArray(data, info, header["first_samp"], verbose=False)
+        activity = mne.io.RawArray(
+            np.ascontiguousarray(data), info, header["first_samp"], verbose=False
+        )
         activity.set_annotations(samples.annotations_at(activity, *header["annotations"]))
-        fits = np.split(fitted, np.cumsum([data.shape[1] // step for step in header["steps"]]))
+        steps = header.get("steps", [1] * len(names))  # format 1 has bins, end to end
+        fits = np.split(fitted.ravel(), np.cumsum([data.shape[1] // step for step in steps]))
         return Spikes(
             activity,
             events.assign(channel=quality.index[events.channel]),
@@ -211,8 +270,9 @@ def read_spikes(fname: str | PathLike[str]) -> Spikes:
                 n: Curve(*map(np.array, c.values()))
                 for n, c in zip(names, header["curves"], strict=True)
             },
-            list(zip(fits[:-1], header["steps"], strict=True)),
             provenance_.checked(header["provenance"]),
+            partial(binned_rows, list(zip(fits[:-1], steps, strict=True))),
+            Detector.restored(header["detector"]) if header.get("detector") else None,
         )
     except (ValueError, TypeError, LookupError, EOFError, BadZipFile) as error:
         raise ValueError(f"Cannot read {fname} as Spikes: {error}") from error

@@ -7,20 +7,22 @@ import mne
 import numpy as np
 
 from .. import tables
-from ..core.arrays import Floats
+from ..core.arrays import Floats, Integers
+from ..extras import import_extra
+from .mne_private import LazyRaw
 from .recordings import read_recording
+from .samples import Recording
 
 _TEXT = (".csv", ".tsv", ".txt", ".dat")
 _AXIS_NAME = re.compile(
     r"(t|time|times|timestamps?|frames?|samples?|index)([ _]*[(\[].*|[ _](m?s|sec))?", re.IGNORECASE
 )
+_MAPPED_VALUES = 2**22  # at once, of a file that holds one moment after another
 _SHORTEST = 100  # samples: with fewer along an axis, it cannot be time
 
 
-def read_traces(
-    path: Path, sfreq: float | None, time_along: str | None
-) -> tuple[mne.io.BaseRaw, dict[str, str]]:
-    """Return a file's traces, and the units that it states for channels that MNE has none for.
+def read_traces(path: Path, sfreq: float | None, time_along: str | None) -> Recording:
+    """Open a file of traces, or any that MNE reads.
 
     ``time_along`` is "rows" if each row is a moment, and "columns" if each row is a trace.
     """
@@ -28,32 +30,46 @@ def read_traces(
     if suffix not in (".npy", *_TEXT) or (suffix == ".dat" and sfreq is None):
         if sfreq is not None:
             raise ValueError(f"{path.name} has its own sampling rate, so leave out --sfreq.")
-        if suffix == ".abf":
-            return _read_abf(path)
-        if not isinstance(raw := read_recording(path), mne.io.BaseRaw):
-            raise ValueError(f"{path} holds epochs, and events are found in continuous data.")
-        return raw, {}
+        return _read_abf(path) if suffix == ".abf" else read_recording(path)
     if sfreq is None or not 0 < sfreq < np.inf:
         raise ValueError(
             f"{path.name} does not state its sampling rate. Give it with --sfreq, in Hz."
         )
     try:
-        data, names = (
-            _read_array(path, time_along) if suffix == ".npy" else _read_text(path, time_along)
-        )
+        if suffix == ".npy":
+            return _open_array(path, sfreq, time_along)
+        data, names = _read_text(path, time_along)
     except (ValueError, EOFError) as error:
         raise ValueError(f"Cannot read {path}: {error}") from error
-    return mne.io.RawArray(data, mne.create_info(names, sfreq, "misc")), {}
+    return mne.io.RawArray(data, mne.create_info(names, sfreq, "misc"))
 
 
-def _read_array(path: Path, time_along: str | None) -> tuple[Floats, list[str]]:
-    data = np.atleast_2d(np.load(path, allow_pickle=False))
+def stated_units(raw: mne.io.BaseRaw) -> dict[str, str]:
+    """Return the units that a file states for channels that MNE has none for."""
+    return raw.info.get("temp") or {}
+
+
+def _open_array(path: Path, sfreq: float, time_along: str | None) -> mne.io.BaseRaw:
+    def mapped() -> Floats:  # anew for each read, so that its pages are let go
+        return np.atleast_2d(np.lib.format.open_memmap(path, "r"))
+
+    data = mapped()
     if data.ndim != 2 or data.dtype.kind not in "iuf" or not data.size:
         raise ValueError(f"it holds {data.dtype} of shape {data.shape}, not traces of numbers.")
     from_suite2p = path.stem in ("F", "Fneu", "F_chan2")
-    if not from_suite2p and _time_along(data.shape, time_along, "columns") == "rows":
-        data = data.T
-    return data.astype(float), [str(i) for i in range(len(data))]
+    turned = not from_suite2p and _time_along(data.shape, time_along, "columns") == "rows"
+    n_traces, n_times = data.shape[::-1] if turned else data.shape
+    length = max(_MAPPED_VALUES // n_traces, 1) if turned != np.isfortran(data) else n_times
+
+    def read(rows: Integers, start: int, stop: int) -> Floats:
+        block = np.empty((len(rows), stop - start))
+        for first in range(start, stop, length):
+            whole, last = mapped().T if turned else mapped(), min(first + length, stop)
+            block[:, first - start : last - start] = whole[rows, first:last]
+        return block
+
+    info = mne.create_info(n_traces, sfreq, "misc")
+    return LazyRaw(mne.io.RawArray(np.zeros((n_traces, 1)), info), read, n_times=n_times)
 
 
 def _read_text(path: Path, time_along: str | None) -> tuple[Floats, list[str]]:
@@ -96,14 +112,9 @@ def _time_along(shape: tuple[int, ...], given: str | None, usual: str) -> str:
     return other
 
 
-def _read_abf(path: Path) -> tuple[mne.io.BaseRaw, dict[str, str]]:
+def _read_abf(path: Path) -> mne.io.BaseRaw:
     """Put the sweeps end to end, with a BAD sample at each joint."""
-    try:
-        import pyabf
-    except ImportError as error:
-        raise ImportError(
-            "Reading .abf files needs pyabf, which the extra [abf] installs."
-        ) from error
+    pyabf = import_extra("pyabf", "abf", "Reading .abf files")
     try:
         abf = pyabf.ABF(path)
     except Exception as error:  # it raises all kinds on a damaged file
@@ -112,4 +123,5 @@ def _read_abf(path: Path) -> tuple[mne.io.BaseRaw, dict[str, str]]:
     raw = mne.io.RawArray(abf.data.astype(float), mne.create_info(names, abf.dataRate, "misc"))
     joints = np.arange(1, abf.sweepCount) * abf.sweepPointCount / abf.dataRate
     raw.set_annotations(mne.Annotations(joints, 1 / abf.dataRate, "BAD boundary"))
-    return raw, dict(zip(raw.ch_names, abf.adcUnits, strict=True))
+    raw.info["temp"] = dict(zip(raw.ch_names, abf.adcUnits, strict=True))
+    return raw

@@ -6,11 +6,18 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jinja2
 import matplotlib.pyplot as plt
 from matplotlib.figure import Figure
+
+
+class Link(NamedTuple):
+    """A table's cell that leads to a file near the page. Without a ``target`` it is text."""
+
+    text: str
+    target: str
 
 
 class Report:

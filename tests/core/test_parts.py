@@ -7,7 +7,7 @@ from scipy import stats
 
 from mne_nlbsp.core import lookup
 from mne_nlbsp.core.blocks import Blocks
-from mne_nlbsp.core.clipping import clipped_samples
+from mne_nlbsp.core.clipping import Extremes
 from mne_nlbsp.core.ica.likelihood import UnmixingLikelihood
 from mne_nlbsp.core.workers import start_workers
 from mne_nlbsp.datasets import simulate_mixture
@@ -92,9 +92,13 @@ def test_loss_keeps_rising_outside_the_data(workers):
 def test_clipping_is_told_from_crests_and_discrete_signals():
     noise = np.random.default_rng(0).normal(size=5000)
     sine = np.round(100 * np.sin(np.arange(5000) * 0.0731))
-    found = clipped_samples(np.array([noise, sine, np.sign(noise), np.minimum(noise, 2)]))
-    assert list(found) == [3]
-    assert_array_equal(found[3], noise >= 2)
+    signals = np.array([noise, sine, np.sign(noise), np.minimum(noise, 2)])
+    found = Extremes(4)
+    for first in range(0, 5000, 700):
+        found.update(signals[:, first : first + 700], first)
+    assert_array_equal(found.n_clipped, [0, 0, 0, np.sum(noise >= 2)])
+    assert_array_equal(found.rails[3], [np.nan, 2])
+    assert_array_equal(found.places, np.c_[signals.argmin(axis=1), signals.argmax(axis=1)])
 
 
 def test_an_error_in_a_thread_reaches_the_caller(workers):

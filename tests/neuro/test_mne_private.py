@@ -29,8 +29,7 @@ def test_picks():
 
 def test_samples(raw):
     raw.crop(2).set_annotations(mne.Annotations([1, 5], [0.5, 1], ["bad blink", "task"]))
-    assert_array_equal(np.flatnonzero(mne_private.bad_samples(raw)), np.arange(128, 192))
-    assert mne_private.sample_range(raw, 3, 2.0) == slice(3, 256)
+    assert_array_equal(mne_private.annotated_spans(raw), [[128, 192]])
 
 
 def test_reject_segments(raw):

@@ -35,17 +35,17 @@ TIMED = TABLE.set_axis(pd.Index(np.arange(150) / 30, name="Time (s)"))
 )
 def test_text_as_people_save_it(tmp_path, content):
     (tmp_path / "a.CSV").write_bytes(content)
-    raw, _ = read_traces(tmp_path / "a.CSV", 30.0, None)
+    raw = read_traces(tmp_path / "a.CSV", 30.0, None)
     assert raw.ch_names == list(TABLE)
     assert_allclose(raw.get_data(), DATA)
 
 
 def test_text_without_a_header_and_single_columns(tmp_path):
     np.savetxt(tmp_path / "a.txt.gz", DATA.T)
-    assert_allclose(read_traces(tmp_path / "a.txt.gz", 30.0, None)[0].get_data(), DATA)
+    assert_allclose(read_traces(tmp_path / "a.txt.gz", 30.0, None).get_data(), DATA)
     text = TABLE[["cell 1"]].to_csv(index=False, sep=";", decimal=",")
     (tmp_path / "b.csv.gz").write_bytes(gzip.compress(text.encode()))
-    assert_allclose(read_traces(tmp_path / "b.csv.gz", 30.0, None)[0].get_data(), DATA[:1])
+    assert_allclose(read_traces(tmp_path / "b.csv.gz", 30.0, None).get_data(), DATA[:1])
 
 
 @pytest.mark.parametrize(
@@ -73,14 +73,14 @@ def test_arrays(tmp_path):
     }.items():
         np.save(tmp_path / name, array)
     for name in "ab":
-        assert_allclose(read_traces(tmp_path / f"{name}.npy", 30.0, None)[0].get_data(), DATA)
-    assert read_traces(tmp_path / "F.npy", 30.0, None)[0].n_times == 200
-    assert read_traces(tmp_path / "c.npy", 30.0, "rows")[0].n_times == 300
+        assert_allclose(read_traces(tmp_path / f"{name}.npy", 30.0, None).get_data(), DATA)
+    assert read_traces(tmp_path / "F.npy", 30.0, None).n_times == 200
+    assert read_traces(tmp_path / "c.npy", 30.0, "rows").n_times == 300
     np.save(tmp_path / "ops.npy", {"fs": 30})
     for name, sfreq, message in (
         ("c", 30.0, "--time-along"),
         ("a", None, "--sfreq"),
-        ("ops", 30.0, "pickle"),
+        ("ops", 30.0, "Python objects"),
     ):
         with pytest.raises(ValueError, match=message):
             read_traces(tmp_path / f"{name}.npy", sfreq, None)

@@ -15,10 +15,12 @@ from tqdm.auto import tqdm
 from ..arrays import Floats
 from ..exceptions import UnidentifiableWarning
 from ..nonlinear import NonlinearTransformer
+from ..stream import Stream
 from ..timeline import Timeline, segment_starts
 from ..workers import start_workers
 from . import published, tuned
 from .filters import Filter
+from .stream import FilterStream
 from .system import System
 
 _SCALE_SAMPLES = 200_000  # of a longer signal, for its mean and the gain of its filter
@@ -142,6 +144,11 @@ class MinMIDeconvolution(OneToOneFeatureMixin, NonlinearTransformer):
         check_is_fitted(self)
         parts = zip(self.filters_, self._sources(X, len(self.filters_)).T, self.mean_, strict=True)
         return self._distort([filter_.inverse(source) + mean for filter_, source, mean in parts])
+
+    def stream(self) -> Stream:
+        """Return a `Stream` of the sources. Its delay is the filters' furthest look ahead."""
+        check_is_fitted(self)
+        return FilterStream(self.curves_, self.mean_, self.filters_)
 
     def _solve(self, signal: Floats, lengths: Sequence[int] | None) -> System:
         if self.solver == "tuned":

@@ -1,6 +1,7 @@
 """What a separation achieved, read from spline densities."""
 
 import numpy as np
+from scipy.optimize import linear_sum_assignment
 
 from ..arrays import Floats, Integers, Mask
 from ..blocks import Blocks
@@ -27,6 +28,16 @@ def conventional_order(mixing: Floats) -> tuple[Integers, Floats]:
     """Order sources by explained variance, and sign them so the largest weight is positive."""
     order = np.argsort(-np.sum(mixing**2, axis=0), kind="stable")
     return order, np.sign(mixing[np.abs(mixing).argmax(axis=0), np.arange(len(order))])
+
+
+def matching_order(mixing: Floats, earlier_unmixing: Floats) -> tuple[Integers, Floats]:
+    """Order and sign sources so that each is most like the earlier one in its place."""
+    likeness = earlier_unmixing @ mixing
+    likeness /= np.linalg.norm(likeness, axis=1, keepdims=True) + 1e-300
+    places, order = linear_sum_assignment(likeness**2, maximize=True)
+    sign = np.empty(len(order))
+    sign[order] = np.where(likeness[places, order] < 0, -1, 1)
+    return order, sign
 
 
 def looks_gaussian(density: SplineDensity) -> Mask:

@@ -1,5 +1,6 @@
 """`SplineInfomax`, the scikit-learn face of spline ICA."""
 
+from functools import partial
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
@@ -8,18 +9,21 @@ from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 from tqdm.auto import tqdm
 
-from ..arrays import Floats, Mask
+from ..arrays import Floats
 from ..density import DensityCurves
 from ..exceptions import UnidentifiableWarning
+from ..stream import Stream
 from ..transformer import BlindTransformer
 from ..whitening import PrincipalAxes
-from ..workers import start_workers
+from ..workers import Workers, start_workers
 from . import published, tuned
-from .diagnostics import conventional_order, looks_gaussian, mi_reduction
-from .prepare import Start, prepare
+from .diagnostics import conventional_order, looks_gaussian, matching_order, mi_reduction
+from .prepare import Model, Start, prepare
+from .tracking import Solution, Tracker
 
 MAX_CHANNELS = 4096
 
@@ -49,6 +53,9 @@ class SplineInfomax(ClassNamePrefixFeaturesOutMixin, BlindTransformer):
         The most quasi-Newton steps.
     tol : float
         Stop when five steps gain less than this share of what sampling noise alone offers.
+    memory : int or None
+        For `partial_fit`: how many of the newest samples the model describes. Fewer follow a
+        change sooner, and more are more exact. None is 16,000, or 500 per channel if that is more.
     n_jobs : int or None
         Threads; None is all cores. The result does not depend on it.
     verbose : bool
@@ -93,6 +100,7 @@ class SplineInfomax(ClassNamePrefixFeaturesOutMixin, BlindTransformer):
         "outlier_sd": [Interval(Real, 0, None, closed="neither"), None],
         "max_iter": [Interval(Integral, 1, None, closed="left")],
         "tol": [Interval(Real, 0, None, closed="neither")],
+        "memory": [Interval(Integral, 200, None, closed="left"), None],
         "n_jobs": [Integral, None],
         "verbose": ["verbose"],
     }
@@ -106,6 +114,7 @@ class SplineInfomax(ClassNamePrefixFeaturesOutMixin, BlindTransformer):
         outlier_sd: float | None = 20.0,
         max_iter: int = 1000,
         tol: float = 0.05,
+        memory: int | None = None,
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
@@ -115,6 +124,7 @@ class SplineInfomax(ClassNamePrefixFeaturesOutMixin, BlindTransformer):
         self.outlier_sd = outlier_sd
         self.max_iter = max_iter
         self.tol = tol
+        self.memory = memory
         self.n_jobs = n_jobs
         self.verbose = verbose
 
@@ -123,18 +133,43 @@ class SplineInfomax(ClassNamePrefixFeaturesOutMixin, BlindTransformer):
         signals = self._signals(X, reset=True, max_channels=MAX_CHANNELS)
         bar = tqdm(desc="Spline ICA", unit=" steps", delay=1, disable=not self.verbose)
         with start_workers(self.n_jobs) as workers, bar:
-            start = prepare(signals, self._count_components, self.outlier_sd, workers)
+            start, curves = self._prepare(workers, signals), None
             if self.solver == "published":
-                rotation, curves, self.convergence_ = published.solve(start.blocks, bar.update)
-                density = start.blocks.fit_density(rotation)
+                rotation, curves, ending = published.solve(start.blocks, bar.update)
+                found = Solution(start, rotation, start.blocks.fit_density(rotation), ending)
             else:
-                rotation, density, self.convergence_ = tuned.solve(
-                    start, self.max_iter, self.tol, bar.update
-                )
-                curves = density.curves()
-            self.mi_reduction_ = mi_reduction(start, rotation, density)
-            self._set_sources(start, rotation, curves, looks_gaussian(density))
+                found = Solution(start, *tuned.solve(start, self.max_iter, self.tol, bar.update))
+            self._set_sources(found, curves=curves)
+        self._start_tracking(found.model)
         self._warn(self._doubts())
+        return self
+
+    @available_if(lambda self: self.solver == "tuned")
+    def partial_fit(self, X: ArrayLike, y: None = None) -> Self:
+        """Follow a mixture that may change, given its next samples. ``y`` is ignored.
+
+        The model is that of the last ``memory`` samples, and is updated whenever a quarter of
+        them are new (half, above 32 channels). It goes on from `fit` if that came first, and each
+        source keeps its place and sign. Until there are 20 samples per channel, the sources are
+        the centred channels.
+        """
+        fresh = not hasattr(self, "_tracker")
+        signals = self._signals(X, reset=fresh, max_channels=MAX_CHANNELS, min_samples=1)
+        if fresh:
+            self._start_tracking(None)
+            count = self.n_components if isinstance(self.n_components, Integral) else None
+            self.components_: Floats = np.eye(len(signals))[: count or self.max_components]
+            self.mixing_: Floats = self.components_.T
+            self.mean_: Floats = signals.mean(axis=1)
+            self.n_components_ = len(self.components_)
+        if self._tracker.add(signals):
+            earlier = None if self._tracker.model is None else self.components_
+            with start_workers(self.n_jobs) as workers:
+                found = self._tracker.update(
+                    partial(self._prepare, workers), self.max_iter, self.tol
+                )
+                if found is not None:
+                    self._set_sources(found, earlier)
         return self
 
     def transform(self, X: ArrayLike) -> Floats:
@@ -146,9 +181,20 @@ class SplineInfomax(ClassNamePrefixFeaturesOutMixin, BlindTransformer):
         check_is_fitted(self)
         return self._sources(X, self.n_components_) @ self.mixing_.T + self.mean_
 
+    def stream(self) -> Stream:
+        """Return a `Stream` of the sources. It has no delay, and follows `partial_fit`."""
+        check_is_fitted(self)
+        return Stream(len(self.mean_), lambda x: (x.T - self.mean_) @ self.components_.T)
+
     @property
     def _n_features_out(self) -> int:
         return self.n_components_
+
+    def _prepare(self, workers: Workers, signals: Floats, earlier: Model | None = None) -> Start:
+        return prepare(signals, self._count_components, self.outlier_sd, workers, earlier)
+
+    def _start_tracking(self, model: Model | None) -> None:
+        self._tracker = Tracker(self.n_features_in_, self.memory, model)
 
     def _count_components(self, pca: PrincipalAxes) -> int:
         if isinstance(self.n_components, Integral):
@@ -165,16 +211,21 @@ class SplineInfomax(ClassNamePrefixFeaturesOutMixin, BlindTransformer):
         return min(count, self.max_components or count)
 
     def _set_sources(
-        self, start: Start, rotation: Floats, curves: DensityCurves, gaussian: Mask
+        self, found: Solution, earlier: Floats | None = None, curves: DensityCurves | None = None
     ) -> None:
-        """Store the solution with its conventional order and signs."""
-        unmixing = rotation @ start.sphering
-        mixing = start.white_maps @ np.linalg.inv(rotation)
-        order, sign = conventional_order(mixing)
+        """Store a solution in the order and signs of ``earlier`` components, or else the usual."""
+        start, unmixing = found.start, found.model.unmixing
+        mixing = start.white_maps @ np.linalg.inv(found.rotation)
+        if earlier is not None and earlier.shape == unmixing.shape:
+            order, sign = matching_order(mixing, earlier)
+        else:
+            order, sign = conventional_order(mixing)
+        self.convergence_ = found.convergence
+        self.mi_reduction_ = mi_reduction(start, found.rotation, found.density)
         self.components_ = (unmixing * sign[:, None])[order]
         self.mixing_ = (mixing * sign)[:, order]
-        self.densities_ = curves.rearranged(order, sign)
-        self.gaussian_ = gaussian[order]
+        self.densities_ = (curves or found.density.curves()).rearranged(order, sign)
+        self.gaussian_ = looks_gaussian(found.density)[order]
         self.pca_, self.mean_, self.rank_ = start.pca, start.pca.mean, start.pca.rank
         self.outliers_ = start.outliers
         self.n_components_, self.n_iter_ = len(order), max(self.convergence_.n_iter, 1)

@@ -15,6 +15,7 @@ from .start import starting_rotation
 
 _MAX_WHITENINGS = 3
 _RECORDING = 0.25  # the autocorrelation above which samples are a time series
+_MOST_SKEW = 30.0  # the condition number past which a fresh start is closer
 _HARMLESS_SHARE = 0.5  # of the variance in any one direction
 
 
@@ -37,6 +38,15 @@ class Start:
     local: bool
 
 
+@dataclass(frozen=True)
+class Model:
+    """A solution in the solver's own order and signs, from which a later fit can start."""
+
+    unmixing: Floats
+    density: SplineDensity
+    local: bool
+
+
 def coarse_size(n_components: int) -> int:
     """Return how many samples are enough to get close."""
     return max(16_000, 3 * n_components**2)
@@ -47,8 +57,12 @@ def prepare(
     count_components: Callable[[PrincipalAxes], int],
     outlier_sd: float | None,
     workers: Workers,
+    earlier: Model | None = None,
 ) -> Start:
-    """Whiten and reject samples, again if those rejected had bent the whitening."""
+    """Whiten and reject samples, again if those rejected had bent the whitening.
+
+    The start is the ``earlier`` model, if there is one with as many sources.
+    """
     keep = np.ones(signals.shape[1], bool) if outlier_sd is None else ~gross_spans(signals)
     n_whitenings = 0
     while True:
@@ -58,9 +72,13 @@ def prepare(
         sphering, white_maps, channels = pca.sphering(n)
         blocks = Blocks.whiten(signals, pca.mean, sphering, keep, workers)
         coarse = blocks.subset(coarse_size(n))
-        rotation, local = starting_rotation(coarse)
-        resolution = SMOOTH if local or blocks.autocorrelation() > _RECORDING else SHARP
-        density = coarse.fit_density(rotation, SplineDensity.start(n, resolution))
+        if earlier is not None and (carried := _carried(earlier, white_maps)) is not None:
+            rotation, local, density = carried, earlier.local, earlier.density
+        else:
+            rotation, local = starting_rotation(coarse)
+            smooth = local or blocks.autocorrelation() > _RECORDING
+            density = SplineDensity.start(n, SMOOTH if smooth else SHARP)
+        density = coarse.fit_density(rotation, density)
         start = Start(pca, sphering, white_maps, channels, blocks, ~keep, rotation, density, local)
         if outlier_sd is None:
             return start
@@ -72,3 +90,11 @@ def prepare(
         if share < _HARMLESS_SHARE or n_whitenings == _MAX_WHITENINGS:
             return replace(start, blocks=blocks.without(rejected), outliers=~keep)
         del start, blocks, coarse  # so that two copies of the data never exist
+
+
+def _carried(earlier: Model, white_maps: Floats) -> Floats | None:
+    """Return an earlier model as unit rows for newly whitened data, if it still spans them."""
+    rotation = earlier.unmixing @ white_maps
+    rotation /= np.linalg.norm(rotation, axis=1, keepdims=True) + 1e-300
+    spans = len(rotation) == rotation.shape[1] and np.linalg.cond(rotation) < _MOST_SKEW
+    return rotation if spans else None

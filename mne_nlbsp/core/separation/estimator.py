@@ -13,13 +13,14 @@ from sklearn.utils.validation import check_is_fitted
 from tqdm.auto import tqdm
 
 from ..arrays import Floats, Integers, first_nonfinite
-from ..curve import Curve
+from ..curve import Curve, linearized
 from ..exceptions import UnidentifiableWarning
 from ..ica.diagnostics import conventional_order
 from ..levels import Levels
 from ..nonlinear import NonlinearTransformer
 from ..optimize import Convergence
 from ..outliers import gross_spans
+from ..stream import Stream
 from ..timeline import Timeline
 from ..workers import start_workers
 from . import published, recording, tuned
@@ -147,6 +148,14 @@ class MinMISeparation(ClassNamePrefixFeaturesOutMixin, NonlinearTransformer):
             (self._sources(X, self._n_features_out) @ self.mixing_.T + self.mean_).T
         )
 
+    def stream(self) -> Stream:
+        """Return a `Stream` of the sources, which has no delay."""
+        check_is_fitted(self)
+        curves, mean, unmixing = self.curves_, self.mean_, self.components_
+        return Stream(
+            len(mean), lambda signals: (linearized(curves, signals).T - mean) @ unmixing.T
+        )
+
     @property
     def _n_features_out(self) -> int:
         return len(self.components_)
@@ -175,9 +184,7 @@ class MinMISeparation(ClassNamePrefixFeaturesOutMixin, NonlinearTransformer):
         self, signals: Floats, live: Integers, time: Timeline, unmixing: Floats
     ) -> None:
         """Store a matrix for standardised channels in their units, by the conventions."""
-        linear = np.empty((len(signals), len(time.index)))
-        for curve, signal, row in zip(self.curves_, signals, linear, strict=True):
-            row[:] = curve(signal[time.index])
+        linear = linearized(self.curves_, signals[:, time.index])
         self.mean_ = linear.mean(axis=1)
         linear -= self.mean_[:, None]
         covariance = (linear @ linear.T)[np.ix_(live, live)] / len(time.index)

@@ -4,17 +4,18 @@ Spikes overlap too much to be matched one by one, so all are found together, by 
 algorithm of Friedrich, Zhou and Paninski (2017).
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d, median_filter
+from scipy.ndimage import median_filter
 
-from ..arrays import Floats, runs
+from ..arrays import Floats, Integers
 from ..compiled import kernel
 from ..curve import Curve
 from . import traces
-from .model import Hints, Inference, Kernel, Silent, TraceModel
+from .model import Extent, Hints, Inference, Kernel, Silent, TraceModel
 
 _LEARNING_RATE, _LEARNING_BINS = 10.0, 12_000  # Hz: at this rate a rise is nearly a step
 _DECAYS = np.geomspace(0.06, 5, 14)  # seconds
@@ -66,20 +67,11 @@ class CalciumModel:
         keep = np.exp(-1 / (self.decay * self.sfreq))
         length = np.sqrt(1 - keep**2)  # one over that of the kernel
         calcium, jumps = _pool(x, keep, _SHRINKAGE * self.noise * (1 - keep) / length, 0.0)
-        gaps = np.isnan(x)
-        for start, stop in runs(gaps):  # after a long gap, nobody knows when the rise was
-            if start == 0 or stop - start > max(2, 0.1 * self.sfreq):
-                jumps[stop : stop + 2 + int(0.05 * self.sfreq)] = 0
-
-        smooth = gaussian_filter1d(jumps, max(0.03 * self.sfreq, 0.7))
-        valley = (smooth[1:-1] <= smooth[:-2]) & (smooth[1:-1] < smooth[2:])
-        borders = np.concatenate([[0], np.flatnonzero(valley) + 1])
-        sizes, total = np.add.reduceat(jumps, borders), jumps.cumsum()
+        activity = _activity(jumps, x, self.sfreq)
+        onsets, sizes = _rises(jumps, max(0.03 * self.sfreq, 0.7))
         scores = sizes / (self.noise * length) + _SHRINKAGE
-        found = (sizes > 0) & (scores >= self.threshold)
-        onsets = np.searchsorted(total, (total - jumps)[borders[found]] + 0.3 * sizes[found])
-        activity = np.convolve(jumps, _JITTER)[1:-1]
-        activity[gaps] = 0
+        found = scores >= self.threshold
+        onsets = onsets[found]
         return Inference(
             onsets,
             self.polarity * _bent(scores[found] * self.noise * length, self.bend),
@@ -90,20 +82,28 @@ class CalciumModel:
         )
 
 
-def learn(trace: Floats, sfreq: float, hints: Hints) -> TraceModel:
-    """Choose the decay and the distortion of a trace."""
+def extent(sfreq: float) -> Extent:
+    """Return how much of a trace is needed, which its baseline decides."""
+    period, n_bins = _baseline_bins(sfreq)
+    reach = period * traces.baseline_reach(n_bins)
+    return Extent(_LEARNING_BINS * _step(sfreq), period, reach)
+
+
+def learn(pieces: Sequence[Floats], sfreq: float, hints: Hints) -> TraceModel:
+    """Choose the decay and the distortion of a trace, from separate pieces of it."""
     decay = hints.time_scale if hints.kernel is None else _decay_of(hints.kernel, sfreq)
-    step = max(round(sfreq / _LEARNING_RATE), 1)
-    bins = traces.binned(trace, step)
+    step = _step(sfreq)
+    pieces = [traces.binned(piece, step) for piece in pieces]
+    bins = traces.joined(pieces)
     changes = np.diff(bins)
     noise = traces.spread(changes) / np.sqrt(2)
     if len(changes) < 10 or not np.nanmax(np.abs(changes), initial=0) > 0:
         return Silent()
     noise = max(noise, 1e-4 * np.nanmax(np.abs(changes)))
     polarity = hints.polarity or _polarity(bins)
-    y: Floats = polarity * bins - _baseline(polarity * bins, sfreq / step)
+    y = traces.joined([polarity * own - _baseline(polarity * own, sfreq / step) for own in pieces])
     top = max(float(np.nanmax(y)), noise)
-    y = traces.excerpt(y, _LEARNING_BINS) / noise
+    y /= noise
 
     decays = (_DECAYS if decay is None else np.array([decay])) * sfreq / step
     bend, in_bins = 0.0, _best_decay(y, decays, 0.0)
@@ -152,7 +152,7 @@ def _polarity(bins: Floats) -> int:
     """Return the side to which a trace strays further, and more quickly than it returns."""
     known = median_filter(bins[~np.isnan(bins)], 3, mode="mirror")  # without dropped frames
     skew = 0.0
-    for values in (known - traces.baseline(known, 10, 31, 50), np.diff(known)):
+    for values in (known - traces.baseline(known, 10, 31, 50.0), np.diff(known)):
         values = values / (np.abs(values).max() or 1)
         square = values * values
         skew += square @ values / (square.sum() + 1e-30) ** 1.5
@@ -170,17 +170,69 @@ def _has_jumps(bins: Floats) -> bool:
     return bool(np.sum(z * z * z - 3 * z) > 4 * np.sqrt(6 * len(z)))
 
 
-def _baseline(trace: Floats, sfreq: float) -> Floats:
+def _step(sfreq: float) -> int:
+    return max(round(sfreq / _LEARNING_RATE), 1)
+
+
+def _baseline_bins(sfreq: float) -> tuple[int, int]:
     step = max(int(_BASELINE_BIN * sfreq), 1)
-    return traces.baseline(
-        trace, step, max(int(_BASELINE_SECONDS * sfreq / step), 9), _BASELINE_PERCENTILE
-    )
+    return step, max(int(_BASELINE_SECONDS * sfreq / step), 9)
+
+
+def _baseline(trace: Floats, sfreq: float) -> Floats:
+    return traces.baseline(trace, *_baseline_bins(sfreq), _BASELINE_PERCENTILE)
 
 
 def _decay_of(waveform: Floats, sfreq: float) -> float:
     """Return the time constant of the exponential with the same area after the peak."""
     tail = np.abs(waveform[np.abs(waveform).argmax() :])
     return float(-1 / np.log(max(1 - tail[0] / tail.sum(), 1e-3)) / sfreq)
+
+
+@kernel
+def _activity(jumps: Floats, x: Floats, sfreq: float) -> Floats:
+    """Return the jumps with their jitter, first clearing those just after a long gap in ``x``.
+
+    Nobody knows when those rises were.
+    """
+    gap = 0
+    for t in range(len(x)):
+        if gap and not np.isnan(x[t]) and (gap == t or gap > max(2, 0.1 * sfreq)):
+            jumps[t : t + 2 + int(0.05 * sfreq)] = 0
+        gap = gap + 1 if np.isnan(x[t]) else 0
+    activity = np.zeros(len(x))
+    for t in range(len(x)):
+        if jumps[t] > 0:
+            for near in range(max(t - 1, 0), min(t + 2, len(x))):
+                activity[near] += 0.0 if np.isnan(x[near]) else _JITTER[near - t + 1] * jumps[t]
+    return activity
+
+
+@kernel
+def _rises(jumps: Floats, width: float) -> tuple[Integers, Floats]:
+    """Return onset and size of each group of jumps between valleys of their Gaussian blur."""
+    n, reach = len(jumps), int(4 * width + 0.5)
+    bell, smooth = np.empty(2 * reach + 1), np.zeros(n + 2 * reach)
+    for k in range(len(bell)):
+        bell[k] = np.exp(-(((k - reach) / width) ** 2) / 2)
+    for t in range(n):
+        if jumps[t] > 0:
+            for k in range(len(bell)):
+                smooth[t + k] += jumps[t] * bell[k]
+    smooth = smooth[reach:]
+    onsets, sizes = np.empty(n // 2 + 1, np.int64), np.empty(n // 2 + 1)
+    count, start, size = 0, 0, 0.0
+    for t in range(1, n + 1):
+        size += jumps[t - 1]
+        if t == n or (t < n - 1 and smooth[t - 1] >= smooth[t] < smooth[t + 1]):
+            if size > 0:
+                risen = jumps[start]
+                while risen < 0.3 * size:
+                    start += 1
+                    risen += jumps[start]
+                onsets[count], sizes[count], count = start, size, count + 1
+            start, size = t, 0.0
+    return onsets[:count], sizes[:count]
 
 
 @kernel

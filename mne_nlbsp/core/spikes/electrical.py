@@ -64,15 +64,17 @@ class ElectricalModel:
         if len(trace) < step:
             return Silent().infer(trace)
         x, rest = self.scale.centred(trace)
-        white = whitened(x, self.whitening)[0]
+        white = whitened(x, self.whitening, length)[0]  # with room for events at the ends
         del x
-        white = np.pad(white, length)  # room for events at the ends
         found = self.dictionary.pursue(white)
+        if not len(found.size):
+            none = found.start
+            return Inference(none, found.size, found.size, none, np.zeros(len(trace)), rest, step)
         left = snippets(white, found.start, length)
         del white
-        scores = found.size / np.maximum(np.sqrt(np.mean(left**2, axis=1)), 1)
+        scores = found.size / np.maximum(np.sqrt((left * left).sum(axis=1) / length), 1)
         bins = found.start - length + self._anchors[found.waveform]
-        samples = np.round((bins + 0.5) * step - 0.5).astype(int)
+        samples = np.rint((bins + 0.5) * step - 0.5).astype(int)
         inside = (samples >= 0) & (samples < len(trace))
         kept = np.flatnonzero(inside & (scores >= self.least_score))
         kept = kept[~np.isnan(trace[samples[kept]])]
@@ -85,9 +87,14 @@ class ElectricalModel:
         return Inference(samples, amplitudes, scores[kept], found.waveform, activity, fitted, step)
 
 
-def whitened(x: Floats, whitening: Floats) -> tuple[Floats, Mask]:
-    """Return the whitened trace as float32, zero where it touches a gap, and where it does not."""
-    white = matched(np.pad(x, (len(whitening) - 1, 0), constant_values=np.nan), whitening[::-1])
-    usable = ~np.isnan(white)
-    white[~usable] = 0
-    return white, usable
+def whitened(x: Floats, whitening: Floats, room: int = 0) -> tuple[Floats, Mask]:
+    """Return the whitened trace as float32, zero where it touches a gap, and where it does not.
+
+    ``room`` adds zeros at both ends.
+    """
+    padded = np.full(len(x) + len(whitening) - 1 + 2 * room, np.nan, np.float32)
+    padded[len(padded) - room - len(x) : len(padded) - room] = x
+    white = matched(padded, whitening[::-1])
+    gaps = np.isnan(white)
+    white[gaps] = 0
+    return white, ~gaps

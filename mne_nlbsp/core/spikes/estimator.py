@@ -1,7 +1,7 @@
 """`SpikeDeconvolution`, the scikit-learn face of the event models."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self, TypeVar
 
@@ -9,15 +9,21 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import OneToOneFeatureMixin
 from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils.validation import check_is_fitted
 from tqdm.auto import tqdm
 
-from ..arrays import Floats
+from ..arrays import Floats, runs
 from ..curve import Curve
+from ..stream import Stream
+from ..timeline import segment_starts
 from ..transformer import BlindTransformer
 from ..workers import start_workers
 from . import calcium, learning
-from .model import Hints, Inference, Kernel, TraceModel
+from .detector import Detector
+from .model import Extent, Hints, Inference, Kernel, TraceModel
 from .priors import PRIORS, Scale
+from .stream import EventStream
+from .traces import excerpt_spans
 
 Result = TypeVar("Result")
 
@@ -101,27 +107,38 @@ class SpikeDeconvolution(OneToOneFeatureMixin, BlindTransformer):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def fit(self, X: ArrayLike, y: None = None) -> Self:
-        """Learn each column of ``X``, shape (n_samples, n_channels). ``y`` is ignored."""
+    def fit(self, X: ArrayLike, y: None = None, lengths: Sequence[int] | None = None) -> Self:
+        """Learn each column of ``X``, shape (n_samples, n_channels). ``y`` is ignored.
+
+        ``lengths`` are those of the separate segments that the rows consist of, all of which are
+        then used. Otherwise a long trace is learned from eight stretches.
+        """
         signals, hints = self._signals(X, reset=True), self._hints()
-        sfreq = self.sfreq or _USUAL_RATES[self.kind]
         if self.sfreq is None:
-            warnings.warn(f"sfreq is not given, so {sfreq:g} Hz is assumed.", stacklevel=2)
-        prior = PRIORS.get(self.kind)
-        scale = prior and Scale(prior, sfreq, hints.time_scale or prior.time_scale)
+            warnings.warn(f"sfreq is not given, so {self._sfreq:g} Hz is assumed.", stacklevel=2)
+        starts = segment_starts(lengths, signals.shape[1])
+        scale, extent = self._scale(), self.extent()
+        most = extent.learning
 
         def learn(_: int, trace: Floats) -> TraceModel:
-            return (
-                learning.learn(trace, scale, hints) if scale else calcium.learn(trace, sfreq, hints)
-            )
+            pieces = np.split(trace, starts[1:])
+            if lengths is None and len(trace) > most and len(known := runs(~np.isnan(trace))):
+                pieces = [trace[start:stop] for start, stop in excerpt_spans(known, most)]
+            if scale is None:
+                return calcium.learn(pieces, self._sfreq, hints)
+            return learning.learn(pieces, scale, hints)
 
-        self.models_ = self._map("Learning", learn, signals)
+        self.detector_ = Detector(
+            self.kind, self._sfreq, extent, self._map("Learning", learn, signals)
+        )
         return self
 
     def infer(self, X: ArrayLike) -> list[Inference]:
         """Return the events, the activity and the fitted trace of each column."""
         signals = self._signals(X, reset=False)
-        return self._map("Inferring", lambda i, trace: self.models_[i].infer(trace), signals)
+        return self._map(
+            "Inferring", lambda i, trace: self.detector_.models[i].infer(trace), signals
+        )
 
     def transform(self, X: ArrayLike) -> Floats:
         """Return the activity, in the shape and the units of ``X``; zero in gaps."""
@@ -129,20 +146,45 @@ class SpikeDeconvolution(OneToOneFeatureMixin, BlindTransformer):
         activity = np.empty(signals.shape)
 
         def fill(i: int, trace: Floats) -> None:
-            activity[i] = self.models_[i].infer(trace).activity
+            activity[i] = self.detector_.models[i].infer(trace).activity
 
         self._map("Inferring", fill, signals)
         return activity.T
 
+    def stream(self, max_delay: float | None = None) -> Stream:
+        """Return a `Stream` of events, as records with the fields of `Spikes.events`.
+
+        ``channel`` is the column, and ``sample`` counts from the start of the stream.
+        ``max_delay``, in seconds, brings events sooner. They then differ more from those of the
+        whole signal, and take more work.
+        """
+        check_is_fitted(self)
+        return EventStream(self.detector_, max_delay)
+
+    def extent(self) -> Extent:
+        """Return how much of a long trace learning and inference need. This needs no fit."""
+        self._validate_params()
+        scale = self._scale()
+        return calcium.extent(self._sfreq) if scale is None else scale.extent
+
+    @property
+    def _sfreq(self) -> float:
+        return self.sfreq or _USUAL_RATES[self.kind]
+
+    def _scale(self) -> Scale | None:
+        if (prior := PRIORS.get(self.kind)) is None:
+            return None
+        return Scale(prior, self._sfreq, self.time_scale or prior.time_scale)
+
     @property
     def kernels_(self) -> list[list[Kernel]]:
         """Each column's waveforms."""
-        return [model.kernels for model in self.models_]
+        return [model.kernels for model in self.detector_.models]
 
     @property
     def curves_(self) -> list[Curve]:
         """Each column's distortion."""
-        return [model.curve for model in self.models_]
+        return [model.curve for model in self.detector_.models]
 
     def _hints(self) -> Hints:
         kernel, polarity = None, _SIGNS[self.polarity]

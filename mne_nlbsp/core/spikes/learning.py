@@ -4,19 +4,20 @@ An autoregressive model whitens the noise. Then matching pursuit alternates with
 what it found.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from ..arrays import Floats, thinned
+from ..arrays import Floats, spread_out
 from . import traces, waveforms
 from .electrical import ElectricalModel, whitened
 from .model import Hints, Silent, TraceModel
 from .priors import Scale
 from .pursuit import Dictionary, Matches
 
-_LEARNING_BINS, _NOISE_WINDOWS = 300_000, 5000
+_NOISE_WINDOWS = 5000
 _ROUNDS = 2
 _GUESS_WEIGHT = 3  # in events
 # Of the dominant size. Where spikes are far above the noise, distant units are the real noise.
@@ -24,11 +25,11 @@ _FAINTEST = 0.2
 _QUIETEST = 0.3  # of the modelled noise, for traces that have almost none
 
 
-def learn(trace: Floats, scale: Scale, hints: Hints) -> TraceModel:
-    """Learn the noise, the kernels and their thresholds, from part of a long trace."""
-    if len(trace) < 4 * scale.length * scale.step:
+def learn(pieces: Sequence[Floats], scale: Scale, hints: Hints) -> TraceModel:
+    """Learn the noise, the kernels and their thresholds, from separate pieces of a trace."""
+    if sum(map(len, pieces)) < 4 * scale.length * scale.step:
         return Silent()
-    x = traces.excerpt(scale.centred(trace)[0], _LEARNING_BINS)
+    x = traces.joined([scale.centred(piece)[0] for piece in pieces])
     if (whitening := _noise_filter(x, scale)) is None:
         return Silent()
     white, usable = whitened(x, whitening)
@@ -87,7 +88,7 @@ def _noise_filter(x: Floats, scale: Scale) -> Floats | None:
     """Return the taps that whiten the quieter parts of a trace to unit variance."""
     order = scale.bins(scale.prior.memory)
     windows = sliding_window_view(x, order + 1)
-    rows = windows[thinned(np.arange(len(windows))[None], _NOISE_WINDOWS)[0]].astype(float)
+    rows = windows[spread_out(len(windows), _NOISE_WINDOWS)].astype(float)
     reach = np.ptp(rows, axis=1)
     rows, reach = rows[reach >= 0], reach[reach >= 0]  # not NaN
     if len(rows) < 4 * order or not reach.any():

@@ -1,13 +1,26 @@
 """What every kind of event model is told, and what it tells."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..arrays import Floats, Integers
 from ..curve import Curve
 from .traces import unbinned
+
+EVENT = np.dtype(
+    [
+        ("channel", int),
+        ("sample", int),
+        ("time", float),
+        ("amplitude", float),
+        ("score", float),
+        ("kernel", int),
+    ]
+)
 
 
 @dataclass(frozen=True)
@@ -19,6 +32,23 @@ class Hints:
     kernel: Floats | None = None
     threshold: float | None = None
     distortion: bool = True
+
+
+class Extent(NamedTuple):
+    """How much of a long trace a kind of model needs, in samples.
+
+    It learns from ``learning`` of them. A piece that starts at a multiple of ``period`` has the
+    events of the whole trace, but for ``reach`` at either end. Baselines skip gaps, so
+    beside one they reach further, and amplitudes differ a little.
+    """
+
+    learning: int
+    period: int
+    reach: int
+
+    def start_before(self, sample: int) -> int:
+        """Return where a piece must start to have the right events from ``sample`` on."""
+        return max(sample - self.reach, 0) // self.period * self.period
 
 
 @dataclass(frozen=True)
@@ -51,7 +81,25 @@ class Inference:
 
     def fitted_trace(self) -> Floats:
         """Return `fitted` at every sample."""
-        return unbinned(self.fitted, self.step, len(self.activity))
+        return unbinned(self.fitted, self.step, 0, len(self.activity))
+
+
+def event_records(
+    found: Sequence[Inference], sfreq: float, first: int = 0, span: tuple[int, int] | None = None
+) -> NDArray[np.void]:
+    """Return the events of traces that start at sample ``first``, by time and then channel.
+
+    ``span`` is the start and stop of the samples whose events are wanted.
+    """
+    events = np.empty(sum(len(own.samples) for own in found), EVENT)
+    events["channel"] = np.repeat(np.arange(len(found)), [len(own.samples) for own in found])
+    for name in ("sample", "amplitude", "score", "kernel"):
+        events[name] = np.concatenate([getattr(own, f"{name}s") for own in found])
+    events["sample"] += first
+    events["time"] = events["sample"] / sfreq
+    if span is not None:
+        events = events[(events["sample"] >= span[0]) & (events["sample"] < span[1])]
+    return events[np.argsort(events["sample"], kind="stable")]
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,9 @@ import numpy as np
 
 from ..arrays import Floats
 from . import traces
+from .model import Extent
+
+_LEARNING_BINS, _BASELINE_BINS = 300_000, 9
 
 
 def _synaptic_shapes(t: Floats) -> list[Floats]:
@@ -154,6 +157,13 @@ class Scale:
         """The bins of a kernel."""
         return self.bins(self.prior.before) + self.bins(self.prior.after)
 
+    @property
+    def extent(self) -> Extent:
+        """How much of a trace is needed."""
+        period, length = self.step * self.bins(self.prior.after), self.step * self.length
+        reach = period * traces.baseline_reach(_BASELINE_BINS) + 2 * length
+        return Extent(_LEARNING_BINS * self.step, period, reach)
+
     def bins(self, duration: float) -> int:
         """Convert a multiple of the time scale, to at least one bin."""
         return max(round(duration * self.time_scale * self.sfreq / self.step), 1)
@@ -161,5 +171,5 @@ class Scale:
     def centred(self, trace: Floats) -> tuple[Floats, Floats]:
         """Return the bins less their baseline as float32, and that baseline."""
         bins = traces.binned(trace, self.step)
-        rest = traces.baseline(bins, self.bins(self.prior.after), 9, 50)
+        rest = traces.baseline(bins, self.bins(self.prior.after), _BASELINE_BINS, 50.0)
         return np.subtract(bins, rest, out=np.empty(len(bins), np.float32)), rest

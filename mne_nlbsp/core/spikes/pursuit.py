@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Floats, Integers, Mask, runs
+from ..arrays import Floats, Integers, Mask
 from ..compiled import kernel
 from .waveforms import matched
 
@@ -61,11 +61,11 @@ class Dictionary:
 
     def pursue(self, white: Floats) -> Matches:
         """Find the events in a float32 trace, and subtract them from it."""
-        likely = self._screen(white)[: max(len(white) - self.atoms.shape[1] + 1, 0)]
-        # Parts of one waveform must compete, so close runs make one region.
-        borders = runs(likely).ravel()
-        joins = np.flatnonzero(np.diff(borders)[1::2] < self.atoms.shape[1] // 2)
-        regions = np.delete(borders, [2 * joins + 1, 2 * joins + 2]).reshape(-1, 2)
+        likely, reach = self._screen(white)
+        length = self.atoms.shape[1]
+        regions = _regions(likely, max(len(white) - length + 1, 0), reach, length // 2)
+        if not len(regions):
+            return Matches(np.zeros(0, int), np.zeros(0, int), np.zeros(0))
         thresholds = self.threshold.astype(float)
         atoms = self.atoms.astype(np.float32)
         found = _pursue(
@@ -74,21 +74,31 @@ class Dictionary:
         found = found[np.argsort(found[:, 0], kind="stable")]
         return Matches(found[:, 0].astype(int), found[:, 1].astype(int), found[:, 2])
 
-    def _screen(self, white: Floats) -> Mask:
-        """Flag the starts at which a cheap test says that there may be an event."""
+    def _screen(self, white: Floats) -> tuple[Mask, int]:
+        """Flag the starts near which a cheap test says that there may be an event, and how near."""
         if len(self.atoms) == 1:
-            likely, reach = matched(white, self.atoms[0]) > 0.8 * self.threshold[0], self.dead_time
-        else:
-            tops, heights = np.abs(self.atoms).argmax(axis=1), np.abs(self.atoms).max(axis=1)
-            loud = max(0.8 * np.min(self.threshold * heights), 2.8)
-            likely = np.abs(white[(tops.min() + tops.max()) // 2 :]) > loud
-            reach = np.ptp(tops) // 2 + 2
-        likely[
-            np.clip(
-                np.flatnonzero(likely)[:, None] + np.arange(-reach, reach + 1), 0, len(likely) - 1
-            )
-        ] = True
-        return likely
+            return matched(white, self.atoms[0]) > 0.8 * self.threshold[0], self.dead_time
+        tops, heights = np.abs(self.atoms).argmax(axis=1), np.abs(self.atoms).max(axis=1)
+        loud = max(0.8 * np.min(self.threshold * heights), 2.8)
+        return np.abs(white[(tops.min() + tops.max()) // 2 :]) > loud, int(np.ptp(tops)) // 2 + 2
+
+
+@kernel
+def _regions(likely: Mask, n_starts: int, reach: int, apart: int) -> Integers:
+    """Widen the flags in place by ``reach``, and return the regions that their runs make.
+
+    Parts of one waveform must compete, so runs that are not ``apart`` are one region.
+    """
+    flagged = np.flatnonzero(likely)
+    regions, n = np.empty((len(flagged), 2), np.int64), 0
+    for t in flagged:
+        start, stop = max(int(t) - reach, 0), min(int(t) + reach + 1, n_starts)
+        if start < stop:
+            likely[start:stop] = True
+            if n == 0 or start - regions[n - 1, 1] >= apart:
+                regions[n, 0], n = start, n + 1
+            regions[n - 1, 1] = stop
+    return regions[:n]
 
 
 @kernel

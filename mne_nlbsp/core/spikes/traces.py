@@ -1,9 +1,13 @@
 """Bins, gaps, baselines and noise levels of single traces, in which NaN is a gap."""
 
-import numpy as np
-from scipy.ndimage import percentile_filter, uniform_filter1d
+from collections.abc import Sequence
 
-from ..arrays import Floats, Integers
+import numpy as np
+
+from ..arrays import Floats, Integers, nth_member, span_total
+from ..compiled import kernel
+
+_N_EXCERPTS = 8
 
 
 def binned(trace: Floats, step: int) -> Floats:
@@ -13,18 +17,26 @@ def binned(trace: Floats, step: int) -> Floats:
     return trace[: len(trace) // step * step].reshape(-1, step) @ np.full(step, 1 / step)
 
 
-def unbinned(bins: Floats, step: int, n_samples: int) -> Floats:
-    """Interpolate between the centres of bins."""
+def unbinned(bins: Floats, step: int, start: int, stop: int) -> Floats:
+    """Interpolate between the centres of bins, at the samples from ``start`` to ``stop``."""
     if step == 1:
-        return bins
-    return _stretched(bins, np.arange(len(bins)), step, n_samples)
+        return bins[start:stop]
+    first, last = max(start // step - 1, 0), min(stop // step + 2, len(bins))
+    return _stretched(bins[first:last], np.arange(first, last), step, start, stop)
 
 
-def _stretched(values: Floats, bins: Integers, step: int, n_samples: int) -> Floats:
-    result, centres = np.arange(float(n_samples)), (bins + 0.5) * step - 0.5
-    for piece in np.array_split(result, n_samples // 100_000 + 1):  # so as not to need a copy
-        near = slice(*np.searchsorted(centres, piece[[0, -1]]).clip(1) + np.array([-1, 1]))
-        piece[:] = np.interp(piece, centres[near], values[near])
+@kernel
+def _stretched(values: Floats, bins: Integers, step: int, start: int, stop: int) -> Floats:
+    result, done = np.empty(stop - start), 0
+    for k in range(len(bins)):
+        centre, before = (bins[k] + 0.5) * step - 0.5 - start, max(k - 1, 0)
+        slope = (values[k] - values[before]) / (max(bins[k] - bins[before], 1) * step)
+        end = min(max(int(np.floor(centre)) + 1, done), len(result))
+        piece = result[done:end]
+        for t in range(len(piece)):
+            piece[t] = values[k] + slope * (done + t - centre)
+        done = end
+    result[done:] = values[-1]
     return result
 
 
@@ -39,31 +51,77 @@ def spread(values: Floats) -> float:
     return float(max(1.4826 * deviations[len(few) // 2], capped.mean()))
 
 
+@kernel
 def baseline(trace: Floats, step: int, n_bins: int, percentile: float) -> Floats:
-    """Return a running percentile over ``n_bins`` bins of ``step`` samples, smoothed."""
+    """Return a running percentile over ``n_bins`` bins of ``step`` samples, smoothed.
+
+    A bin that is mostly gap is skipped, and the bins are mirrored at both ends.
+    """
     step = max(min(step, len(trace) // 4), 1)
-    whole = trace[: len(trace) // step * step].reshape(-1, step)
-    levels = whole @ np.full(step, 1 / step)
-    if (holed := np.isnan(levels)).any():
-        counts = np.count_nonzero(~np.isnan(whole[holed]), axis=1)
-        levels[holed] = np.nansum(whole[holed], axis=1) / np.where(
-            2 * counts >= step, counts, np.nan
-        )
-    known = np.flatnonzero(~np.isnan(levels))
-    if not len(known):
+    levels, known, n = np.empty(len(trace) // step), np.empty(len(trace) // step, np.int64), 0
+    for k in range(len(levels)):
+        total, count = 0.0, 0
+        for value in trace[k * step : (k + 1) * step]:
+            total += 0.0 if np.isnan(value) else value
+            count += not np.isnan(value)
+        if 2 * count >= step:
+            levels[n], known[n], n = total / count, k, n + 1
+    if n == 0:
         return np.full(len(trace), np.nan)
-    running = percentile_filter(levels[known], percentile, min(n_bins, len(known)) | 1)
-    smooth = uniform_filter1d(running, n_bins // 2 | 1)
-    return _stretched(smooth, known, step, len(trace))
+    running = _running_percentile(levels[:n], n_bins | 1, percentile)
+    reach = (n_bins // 2 | 1) // 2
+    mirrored = _mirrored(running, reach)
+    for k in range(n):
+        running[k] = mirrored[k : k + 2 * reach + 1].sum() / (2 * reach + 1)
+    return _stretched(running, known[:n], step, 0, len(trace))
 
 
-def excerpt(trace: Floats, n_samples: int) -> Floats:
-    """Return a trace, or eight stretches from all over a longer one with gaps between them."""
-    if len(trace) <= n_samples:
-        return trace
-    known = np.flatnonzero(~np.isnan(trace)) if np.isnan(trace.sum()) else range(len(trace))
-    if len(known) <= n_samples:
-        return trace
-    length = n_samples // 8
-    firsts = [known[(len(known) - length) * i // 7] for i in range(8)]
-    return np.concatenate([np.append(trace[first : first + length], np.nan) for first in firsts])
+def baseline_reach(n_bins: int) -> int:
+    """Return how many bins to either side the baseline of a sample depends on."""
+    return n_bins // 2 + (n_bins // 2 | 1) // 2 + 2
+
+
+@kernel
+def _mirrored(values: Floats, reach: int) -> Floats:
+    n, result = len(values), np.empty(len(values) + 2 * reach)
+    for k in range(len(result)):
+        place = (k - reach) % (2 * n)
+        result[k] = values[min(place, 2 * n - 1 - place)]
+    return result
+
+
+@kernel
+def _running_percentile(values: Floats, size: int, percentile: float) -> Floats:
+    """Keep the window sorted, letting each new value sink from where the oldest one was."""
+    padded, result = _mirrored(values, size // 2), np.empty(len(values))
+    window = np.full(size, np.inf)
+    for k in range(len(padded)):
+        oldest, i = padded[k - size] if k >= size else np.inf, 0
+        while i < size - 1 and window[i] != oldest:
+            i += 1
+        while i > 0 and window[i - 1] > padded[k]:
+            window[i], i = window[i - 1], i - 1
+        while i < size - 1 and window[i + 1] < padded[k]:
+            window[i], i = window[i + 1], i + 1
+        window[i] = padded[k]
+        if k >= size - 1:
+            result[k - size + 1] = window[int(size * percentile / 100)]
+    return result
+
+
+def excerpt_spans(known: Integers, n_samples: int) -> Integers:
+    """Return start and stop of what is learned from, given those of the spans that are not gaps.
+
+    That is everything, or about ``n_samples`` in eight stretches from all over a longer trace.
+    """
+    total, length = span_total(known), n_samples // _N_EXCERPTS
+    if total <= n_samples:
+        return np.array([[known[0, 0], known[-1, 1]]])
+    firsts = (total - length) * np.arange(_N_EXCERPTS) // (_N_EXCERPTS - 1)
+    return nth_member(known, firsts[:, None] + np.array([0, length - 1])) + np.array([0, 1])
+
+
+def joined(pieces: Sequence[Floats]) -> Floats:
+    """Put separate pieces end to end, with a gap between them."""
+    gap = np.full(1, np.nan, pieces[0].dtype)
+    return np.concatenate([part for piece in pieces for part in (gap, piece)][1:])

@@ -1,0 +1,1 @@
+"""Many recordings: their names in a BIDS derivative, what is left to do, and where it runs."""
