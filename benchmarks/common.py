@@ -7,7 +7,6 @@ import subprocess
 import sys
 import tempfile
 import time
-import tracemalloc
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -57,16 +56,6 @@ def time_limit(seconds: int) -> Iterator[None]:
         yield
     finally:
         signal.alarm(0)
-
-
-def peak_bytes(function: Callable[[], object]) -> int:
-    """Return the most memory that a call holds at once, beyond what was there before."""
-    tracemalloc.start()
-    try:
-        function()
-        return tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
 
 
 def show(name: str, title: str, table: pd.DataFrame) -> None:

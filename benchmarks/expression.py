@@ -11,9 +11,9 @@ from scipy.optimize import nnls
 from sklearn.decomposition import NMF
 
 import mne_nlbsp as nl
-from mne_nlbsp.datasets import proportion_error, simulate_expression
+from mne_nlbsp.datasets import proportion_error
 
-from .common import peak_bytes, real_data, run_parts, show, time_command, timed
+from .common import real_data, run_parts, show, time_command, timed
 from .mixtures import LOGGED, PANEL, SCALES, mixture, pure_profiles
 
 
@@ -83,7 +83,7 @@ def scales():
 
 
 def speed():
-    """Time GSE19830 beside NMF, and large tables."""
+    """Time GSE19830 beside NMF."""
     table, _ = mixture(real_data(), PANEL[0])
     seconds = {
         "NMF": timed(partial(by_nmf, 2 ** table.to_numpy(), 3), 5)[0],
@@ -93,22 +93,6 @@ def speed():
         ),
     }
     show("expression-speed", "GSE19830", pd.DataFrame({"seconds": seconds}))
-    rows = {}
-    for shape in ((5000, 1000), (50_000, 100), (50_000, 1000)):
-        truth = simulate_expression(*shape, 10)
-        call = partial(nl.unmix_expression, truth.expression, 10)
-        seconds, found = timed(call)
-        rows[shape] = {
-            "seconds": seconds,
-            "error": proportion_error(found.proportions, truth.proportions),
-            "peak beyond the result / input": (peak_bytes(call) - found.nbytes)
-            / truth.expression.nbytes,
-        }
-    show(
-        "expression-growth",
-        "Ten components",
-        pd.DataFrame(rows).T.rename_axis(["features", "samples"]),
-    )
 
 
 if __name__ == "__main__":

@@ -20,7 +20,7 @@ from mne_nlbsp.core import SplineInfomax
 from mne_nlbsp.datasets import separation_snr, simulate_eeg, simulate_mixture
 
 from . import ica_scores
-from .common import RESULTS, peak_bytes, real_data, run_parts, show, time_command, time_limit, timed
+from .common import RESULTS, real_data, run_parts, show, time_command, time_limit, timed
 
 RANKS = {"eeglab_data.set": 32, "S088R10.edf": 64, "rest30.edf": 29}
 PEERS = ("fastica", "infomax", "picard")
@@ -118,27 +118,6 @@ def large():
     show("ica-large", f"128 channels x 1,000,000 samples (stopped at {PATIENCE} s)", table)
 
 
-def growth():
-    """Measure time and peak memory at a size and at ten times its samples."""
-    rows = {}
-    for n_samples in (100_000, 1_000_000):
-        inputs = {
-            "mixture, 128": simulated_raw(128, n_samples)[0],
-            "EEG, 64": simulate_eeg(n_samples / 128, "biosemi64")[0].filter(1, None),
-        }
-        for name, raw in inputs.items():
-            array = raw.get_data().T
-            for interface, call in {
-                "MNE": partial(nl.SplineICA().fit, raw),
-                "array": partial(SplineInfomax().fit, array),
-            }.items():
-                rows[name, interface, n_samples] = {
-                    "seconds": timed(call, 3)[0],
-                    "peak / input": peak_bytes(call) / array.nbytes,
-                }
-    show("ica-growth", "Growth and memory", pd.DataFrame(rows).T.sort_index())
-
-
 def arrays():
     """Time and score the array estimator beside scikit-learn's FastICA."""
     rows = {}
@@ -183,4 +162,4 @@ if __name__ == "__main__":
     warm_up = simulate_eeg(20)[0]
     for method in ("spline", *PEERS):
         fit(method, warm_up, 32)
-    run_parts(__doc__, [quality, speed, arrays, command, growth, large], optional=[folds])
+    run_parts(__doc__, [quality, speed, arrays, command, large], optional=[folds])

@@ -14,16 +14,17 @@ import mne_nlbsp as nl
 from mne_nlbsp.core import MinMIDeconvolution, MinMISeparation
 from mne_nlbsp.core.parzen import Parzen
 from mne_nlbsp.datasets import (
+    SATURATIONS,
     deconvolution_snr,
+    saturate,
     separation_snr,
-    simulate_eeg,
     simulate_post_nonlinear,
     simulate_wiener,
 )
 
-from .common import peak_bytes, real_data, run_parts, show, time_command, timed
+from .common import real_data, run_parts, show, time_command, timed
 from .ica import RANKS
-from .wiener import SATURATIONS, TABLE_3_FILTERS, WIDE_FILTERS, saturate, snr, utterances
+from .wiener import TABLE_3_FILTERS, WIDE_FILTERS, snr, utterances
 
 OTHER_RECORDINGS = (
     "test_eximia.nxe",
@@ -132,31 +133,8 @@ def speed():
     show("nonlinear-speed", "Deconvolution", table)
 
 
-def growth():
-    """Measure time and peak memory at a size, and at ten times its samples or columns."""
-    rows = {}
-    for factor in (1, 10):
-        column = simulate_wiener(300_000 * factor)[0]
-        columns = np.hstack([simulate_wiener(20_000, seed=i)[0] for i in range(4 * factor)])
-        mixture = simulate_post_nonlinear(8, 200_000 * factor)[0]
-        raw = simulate_eeg(1500 * factor)[0].apply_function(saturate, range(0, 32, 4))
-        jobs = {
-            "deconvolution, samples": (MinMIDeconvolution().fit, column, column.nbytes),
-            "deconvolution, columns": (MinMIDeconvolution().fit, columns, columns.nbytes),
-            "separation, samples": (MinMISeparation().fit, mixture, mixture.nbytes),
-            "Linearizer, samples": (nl.Linearizer().fit, raw, 8 * 32 * raw.n_times),
-        }
-        for name, (fit, data, size) in jobs.items():
-            rows[name, factor] = {
-                "input, MB": size / 1e6,
-                "seconds": timed(partial(fit, data))[0],
-                "peak / input": peak_bytes(partial(fit, data)) / size,
-            }
-    show("nonlinear-growth", "Growth and memory", pd.DataFrame(rows).T.sort_index())
-
-
 if __name__ == "__main__":
     MinMISeparation().fit(simulate_post_nonlinear(3, 1000)[0])  # loads the compiled kernels
     for solver in ("tuned", "published"):
         MinMIDeconvolution(solver=solver).fit(simulate_wiener(1000)[0])
-    run_parts(__doc__, [wide, separation, speech, eeg, speed, growth])
+    run_parts(__doc__, [wide, separation, speech, eeg, speed])

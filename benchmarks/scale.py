@@ -1,7 +1,7 @@
 """Studies, clusters, recordings larger than memory, streams, and the limits on growth.
 
 Run ``python -m benchmarks.scale`` for everything, or name some of the parts. ``large`` needs
-Linux, and 15 GB of disk.
+Linux, and 12 GB of memory for the loaded runs.
 """
 
 import os
@@ -21,15 +21,15 @@ from threadpoolctl import threadpool_limits
 import mne_nlbsp as nl
 from mne_nlbsp import datasets
 from mne_nlbsp.core import MinMIDeconvolution, SpikeDeconvolution, SplineInfomax
+from mne_nlbsp.datasets import saturate
 from mne_nlbsp.neuro.mne_private import LazyRaw
 
 from . import spike_scores
 from .cluster import COMMAND, half_written, loopback_cluster, results_of, wait_for, write_recordings
 from .common import real_data, run_parts, show, timed
-from .wiener import saturate
 
 _N_CHANNELS, _SFREQ, _BLOCK = 64, 1000, 50
-_LARGE_BYTES = 2**32  # as float64; the cap is a quarter
+_LARGE_BYTES = 2**31  # as float64; the cap is a quarter
 
 
 def study():
@@ -86,6 +86,7 @@ def _write_large(path, piece):
 
 def _run_watched(call):
     """Return the seconds of a process, and its peak resident memory in MiB."""
+    os.sync()  # so that no run pays for the writes of the one before
     start = time.perf_counter()
     with subprocess.Popen(call, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
         peak, status = 0, Path(f"/proc/{process.pid}/status")
@@ -106,7 +107,7 @@ def _eeg(montage="biosemi64", duration=800):
 
 
 def large():
-    """Run each command on 4 GiB, in blocks and then with the limit for loading lifted."""
+    """Run each command on 2 GiB, in blocks and then with the limit for loading lifted."""
     events = partial(datasets.simulate_events, seed=1)
     cases = {
         "ica, 64 channels": (_eeg, "ica --remove eog"),
@@ -131,9 +132,8 @@ def large():
             blocks = _run_watched([*COMMAND, *arguments])
             whole = _run_watched([sys.executable, "-c", loading, *arguments])
         rows[name] = (*blocks, *whole, blocks[0] / whole[0])
-        print(name, rows[name], flush=True)
     columns = ["seconds", "peak MiB", "loaded: seconds", "loaded: peak MiB", "time ratio"]
-    show("scale-large", "4,096 MiB, with a cap of 1,024", pd.DataFrame(rows, columns).T)
+    show("scale-large", "2,048 MiB, with a cap of 512", pd.DataFrame(rows, columns).T)
 
 
 def _live(process, blocks):

@@ -20,7 +20,7 @@ from mne_nlbsp.core import SpikeDeconvolution
 from mne_nlbsp.datasets import simulate_events
 
 from . import spike_scores as scores
-from .common import peak_bytes, real_data, run_parts, show, time_command, timed
+from .common import real_data, run_parts, show, time_command, timed
 
 
 def calcium():
@@ -93,36 +93,8 @@ def speed():
     )
 
 
-def growth():
-    """Measure time and peak memory at a size, and at ten times its length or channels."""
-    rows = {}
-    for kind, n_channels, duration in (
-        ("calcium", 40, 600),
-        ("synaptic", 2, 30),
-        ("extracellular", 2, 30),
-        ("eeg", 8, 600),
-    ):
-        for name, more, longer in (
-            ("usual", 1, 1),
-            ("10 x channels", 10, 1),
-            ("10 x length", 1, 10),
-        ):
-            raw = simulate_events(kind, n_channels * more, duration * longer)[0]
-            call, size = (
-                partial(nl.deconvolve_spikes, raw, kind=kind),
-                8 * len(raw.ch_names) * raw.n_times,
-            )
-            seconds, spikes = timed(call, 3)
-            kept = size + sum(values.nbytes for values, _ in spikes._fits)
-            rows[kind, name] = {
-                "seconds": seconds,
-                "peak beyond the result / input": (peak_bytes(call) - kept) / size,
-            }
-    show("spikes-growth", "Growth and memory", pd.DataFrame(rows).T)
-
-
 if __name__ == "__main__":
     mne.set_log_level("error")
     for warm in ("calcium", "extracellular", "synaptic"):
         nl.deconvolve_spikes(simulate_events(warm)[0], kind=warm)
-    run_parts(__doc__, [calcium, electrical, speed, growth])
+    run_parts(__doc__, [calcium, electrical, speed])

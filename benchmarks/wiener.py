@@ -21,18 +21,6 @@ WIDE_FILTERS = {
     "mixed phase": ([-0.5, 0.7, 0.6], [1]),
     "all-pass": ([-0.5, 1], [1, -0.5]),
 }
-#: Smooth saturations with slope one at zero and rails at one.
-SATURATIONS = {
-    "tanh": np.tanh,
-    "arctan": lambda u: np.arctan(u * np.pi / 2) * 2 / np.pi,
-    "algebraic": lambda u: u / np.sqrt(1 + u**2),
-}
-
-
-def saturate(signal, curve="tanh", at=1.2):
-    """Bend a signal about its mean, with the rails ``at`` so many standard deviations."""
-    centre, rail = signal.mean(), at * signal.std()
-    return centre + rail * SATURATIONS[curve]((signal - centre) / rail)
 
 
 def snr(estimate, truth):

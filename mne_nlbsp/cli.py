@@ -4,6 +4,7 @@ Only the standard library is imported until a subcommand runs, so that ``--help`
 """
 
 import argparse
+import gc
 import os
 import signal
 import sys
@@ -18,6 +19,14 @@ from . import __version__
 from .study.options import ARTEFACTS, DEFAULTS, KINDS, complete_options
 
 _MANY = "; or many, or a BIDS root, for a BIDS derivative with a summary"
+
+
+def run() -> None:
+    """Be the command. Its libraries make a million lasting objects, which need no collecting."""
+    gc.set_threshold(100_000)
+    status = main()
+    gc.freeze()
+    sys.exit(status)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -180,6 +189,12 @@ def _parser() -> argparse.ArgumentParser:
     )
     ica.add_argument(
         "--highpass", type=float, default=1.0, metavar="HZ", help="for the fit only (default: 1)"
+    )
+    ica.add_argument(
+        "--decim",
+        type=int,
+        metavar="N",
+        help="fit on every Nth sample (default: all, up to 256 MiB)",
     )
     ica.add_argument("--linearize", action="store_true", help="straighten saturated channels first")
     ica.add_argument("--montage", help="a standard montage's name, or a file of positions")

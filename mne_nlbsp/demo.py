@@ -9,6 +9,7 @@ import xarray as xr
 
 from .datasets import (
     proportion_error,
+    saturate,
     separation_snr,
     simulate_eeg,
     simulate_events,
@@ -69,9 +70,7 @@ def _calcium(out: Path, overwrite: bool) -> tuple[list[str], list[Path]]:
 def _eeg(out: Path, overwrite: bool) -> tuple[list[str], list[Path]]:
     raw, truth = simulate_eeg()
     true = raw.get_data(_SATURATED)
-    raw.apply_function(
-        lambda x: 1.5 * x.std() * np.tanh(x / (1.5 * x.std())), _SATURATED, verbose=False
-    )
+    raw.apply_function(saturate, _SATURATED, at=1.5, verbose=False)
     recording = out / "demo_raw.fif"
     with mne.use_log_level("warning"):
         with staged_files(out, [recording.name], overwrite) as stage:

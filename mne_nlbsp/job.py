@@ -60,7 +60,12 @@ class Job:
 
         look = "{desc} |{bar}| {elapsed}"
         self._bar = tqdm(
-            total=n_stages, desc="Reading", delay=1, leave=False, bar_format=look, disable=self.bids
+            total=n_stages,
+            desc="Reading",
+            delay=1,
+            leave=False,
+            bar_format=look,
+            disable=self.bids or None,
         )
         with self._bar, mne.use_log_level("warning"):
             yield

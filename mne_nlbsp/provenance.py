@@ -88,10 +88,10 @@ def append(target: Any, records: Iterable[Record]) -> None:
     """Add to an MNE, pandas or xarray object those records that it does not have yet."""
     known = read_provenance(target)
     new = [record for record in records if record not in known]
-    if isinstance(target, mne.preprocessing.ICA):
+    if _is(target, "ICA"):
         target.fit_params["provenance"] = _encode(known + new)
         return
-    if isinstance(target, mne.Annotations):
+    if _is(target, "Annotations"):
         if len(target):
             target.extras[0][_KEY] = _encode(known + new)
         return
@@ -126,9 +126,9 @@ def read_provenance(source: Any) -> list[Record]:
     """
     if isinstance(source, str | PathLike):
         return _read_file(Path(source))
-    if isinstance(source, mne.preprocessing.ICA):
+    if _is(source, "ICA"):
         return _decode(source.fit_params.get("provenance", "[]"))
-    if isinstance(source, mne.Annotations):
+    if _is(source, "Annotations"):
         return _decode(next((extra[_KEY] for extra in source.extras if _KEY in extra), "[]"))
     if hasattr(source, "attrs"):
         return _decode(source.attrs.get(_KEY, "[]"))
@@ -158,6 +158,13 @@ def write_provenance(source: Any, fname: str | PathLike[str], *, overwrite: bool
     with staged_files(path.parent, [path.name], overwrite) as stage:
         write_json(records, stage / path.name)
     return path
+
+
+def _is(value: Any, mne_class: str) -> bool:
+    """Do as ``isinstance``, without the second that importing the class can take."""
+    return any(
+        c.__name__ == mne_class and c.__module__.startswith("mne.") for c in type(value).__mro__
+    )
 
 
 def _history_entry(text: str) -> dict[str, Any]:

@@ -9,8 +9,8 @@ from numpy.testing import assert_allclose
 
 import mne_nlbsp as nl
 from benchmarks.spike_scores import f1
-from benchmarks.wiener import saturate
 from mne_nlbsp.cli import main
+from mne_nlbsp.datasets import saturate
 
 pytestmark = pytest.mark.filterwarnings("default")  # the command prints its warnings
 

@@ -8,9 +8,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import mne_nlbsp as nl
 from benchmarks import spike_scores
-from benchmarks.wiener import saturate
 from mne_nlbsp.core import MinMIDeconvolution, MinMISeparation, SpikeDeconvolution, SplineInfomax
 from mne_nlbsp.datasets import (
+    saturate,
     separation_snr,
     simulate_events,
     simulate_mixture,
@@ -87,7 +87,7 @@ def test_events_come_within_the_delay_and_match_the_whole_signal(kind, tmp_path)
     stream, length = nl.read_spikes(tmp_path / "a.npz").stream(), raw.n_times // 700
     parts = streamed(stream, raw.get_data(), length, axis=1)
     for n_before, part in enumerate(parts):
-        assert np.all(n_before * length - part["sample"] <= stream.delay)
+        assert np.all(min(n_before * length, raw.n_times) - part["sample"] <= stream.delay)
     events = pd.concat(parts, ignore_index=True)
     pd.testing.assert_frame_equal(events, spikes.events, rtol=1e-3)
 

@@ -17,7 +17,22 @@ DISTORTIONS: dict[str, Callable[[Floats], Floats]] = {
     "cube": lambda u: u**3,
     "asymmetric": lambda u: np.logaddexp(0, 2 * u),
 }
+#: Smooth saturations with slope one at zero and rails at one.
+SATURATIONS: dict[str, Callable[[Floats], Floats]] = {
+    "tanh": np.tanh,
+    "arctan": lambda u: np.arctan(u * np.pi / 2) * 2 / np.pi,
+    "algebraic": lambda u: u / np.sqrt(1 + u**2),
+}
 _WARM_UP = 500
+
+
+def saturate(signal: Floats, curve: str = "tanh", at: float = 1.2) -> Floats:
+    """Bend a signal about its mean by one of `SATURATIONS`, with rails ``at`` so many deviations.
+
+    ``raw.copy().apply_function(saturate, picks)`` makes a recording whose truth is ``raw``.
+    """
+    centre, rail = signal.mean(), at * signal.std()
+    return centre + rail * SATURATIONS[curve]((signal - centre) / rail)
 
 
 def simulate_wiener(

@@ -13,7 +13,7 @@ from mne.preprocessing import ICA
 from mne.utils import logger, warn
 from sklearn.exceptions import NotFittedError
 
-from .. import provenance
+from .. import provenance, viz
 from ..core import SplineInfomax, Stream
 from ..core.arrays import Floats, Integers
 from ..core.density import DensityCurves
@@ -241,8 +241,6 @@ class SplineICA(ICA):
         show : bool
             Show the figure.
         """
-        from .. import viz  # matplotlib is slow to import, and fitting does not need it
-
         sources, densities = self.source_densities(inst)
         picks = np.atleast_1d(np.arange(len(sources))[slice(None) if picks is None else picks])
         figure = viz.plot_densities(

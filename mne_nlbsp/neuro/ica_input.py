@@ -17,7 +17,7 @@ SAMPLES_PER_COMPONENT = 20
 _FEWEST_PER_COMPONENT, _FEWEST_SAMPLES = 5, 100
 # Of a large recording: the values that a fit holds at least, the share that it holds at most
 # beyond those, and the range of its samples per squared channel.
-_HELD_VALUES, _HELD_SHARE, _PER_WEIGHT = 2**23, 20, (10, 100)
+_HELD_VALUES, _HELD_SHARE, _PER_WEIGHT = 2**23, 32, (10, 100)
 _FLAT = 1e-8  # of the usual range in the channel type: a filtered constant is below it
 _DUPLICATE = 1e-10  # 1 - |correlation|
 

@@ -13,7 +13,7 @@ from . import recordings
 from .artefacts import artefact_kinds, find_artefacts
 from .fit_copy import end_to_end, highpassed_copy
 from .ica import SplineICA
-from .ica_report import build_ica_report, variance_shares
+from .ica_report import build_ica_report, listed, variance_shares
 from .linearize_job import add_distortions
 from .linearizer import Linearizer
 from .samples import Recording
@@ -24,6 +24,7 @@ def run(
     *,
     n_components: float | None = None,
     highpass: float = 1.0,
+    decim: int | None = None,
     remove: Sequence[int | str] = (),
     linearize: bool = False,
     bads: Sequence[str] = (),
@@ -55,7 +56,7 @@ def run(
         recordings.load_if_small([copy])
 
         job.advance("Fitting")
-        ica.fit(copy)
+        ica.fit(copy, decim=decim)
         copy = recordings.excerpt(copy)
         _choose(ica, copy, remove)
         cleaned = [recordings.applied(ica, inst) for inst in runs] if remove else []
@@ -121,6 +122,6 @@ def _outcome(ica: SplineICA, removing: bool) -> Outcome:
         "gaussian_components": len(ica.gaussian_),
     }
     if removing:
-        findings.append(f"Removed components: {', '.join(map(str, ica.exclude)) or 'none'}.")
+        findings.append(f"Removed: {listed(ica.exclude)}.")
         figures["removed_components"] = len(ica.exclude)
     return Outcome(findings, figures)

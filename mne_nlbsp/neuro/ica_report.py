@@ -3,14 +3,15 @@
 import mne
 import numpy as np
 
-from .. import provenance, viz
+from .. import provenance
 from ..core.arrays import Floats, Integers
+from ..viz.components import component_rows, overlay_rows, span_around_peak
 from ..viz.report import Report
+from . import mne_private
 from .artefacts import artefact_kinds
 from .ica import SplineICA
 from .samples import Recording, match_channels, read_good_samples
 
-_COMPONENTS_PER_FIGURE = 8
 _TRACE_SECONDS = 10.0
 _OVERLAID_CHANNELS = 4
 
@@ -31,8 +32,8 @@ def build_ica_report(ica: SplineICA, fitted_on: Recording, title: str) -> Report
             "Mutual information reduction": f"{ica.mi_reduction_:.2f} nats per sample "
             f"({ica.mi_reduction_ * sfreq / np.log(2) / 1000:.2f} kbit/s)",
             "Solver": f"{ending} after {ica.n_iter_} steps: {convergence['reason']}",
-            "Components close to Gaussian": _listed(ica.gaussian_),
-            "Components removed": _listed(ica.exclude),
+            "Components close to Gaussian": listed(ica.gaussian_),
+            "Components removed": listed(ica.exclude),
         },
         warnings=[message for record in records for message in record["warnings"]],
     )
@@ -43,21 +44,21 @@ def build_ica_report(ica: SplineICA, fitted_on: Recording, title: str) -> Report
     if ica.exclude:
         _add_overlay(report, ica, fitted_on, sources, n_shown)
 
-    layout, placed = _layout(ica.info)
-    for first in range(0, ica.n_components_, _COMPONENTS_PER_FIGURE):
-        rows = range(first, min(first + _COMPONENTS_PER_FIGURE, ica.n_components_))
-        figure = viz.plot_component_rows(
-            [_label(ica, i, share[i], ica.ch_names[np.abs(maps[:, i]).argmax()]) for i in rows],
-            [i in ica.exclude for i in rows],
-            maps[placed][:, rows].T,
-            layout,
-            sources[rows],
-            sfreq,
-            n_shown,
-            densities.grid[rows],
-            densities.pdf[rows],
-        )
-        report.add_figure(f"Components {rows[0]} to {rows[-1]}", figure)
+    places, placed = _places(ica.info)
+    numbers = range(ica.n_components_)
+    rows = component_rows(
+        [_label(ica, i, share[i], ica.ch_names[np.abs(maps[:, i]).argmax()]) for i in numbers],
+        [i in ica.exclude for i in numbers],
+        maps[placed].T,
+        places,
+        sources,
+        sfreq,
+        n_shown,
+        densities,
+    )
+    shown = "weights by channel" if places is None else "scalp map"
+    note = f"Each one's {shown}, time course, spectrum, and learned log density over its histogram."
+    report.add_rows("Components", note, rows)
     return report
 
 
@@ -66,20 +67,21 @@ def variance_shares(ica: SplineICA) -> Floats:
     return np.sum(ica.get_components() ** 2, axis=0) / ica.pca_explained_variance_.sum()
 
 
-def _listed(components: list[int]) -> str:
-    return ", ".join(map(str, components)) or "none"
+def listed(components: list[int]) -> str:
+    """Name components as MNE does, so that nobody takes a number for a count."""
+    return ", ".join(f"ICA{i:03d}" for i in components) or "none"
 
 
-def _label(ica: SplineICA, component: int, share: float, strongest: str) -> str:
+def _label(ica: SplineICA, component: int, share: float, strongest: str) -> list[str]:
     lines = [f"ICA{component:03d}", f"{100 * share:.1f} % of variance", f"largest at {strongest}"]
     if component in ica.exclude:
         kinds = artefact_kinds(ica, component)
         lines.append(" ".join(["removed", *(f"({kind})" for kind in kinds)]))
-    return "\n".join(lines)
+    return lines
 
 
-def _layout(info: mne.Info) -> tuple[mne.Info | None, Integers]:
-    """Return channels of one type that a scalp map can show, or None and all channels.
+def _places(info: mne.Info) -> tuple[Floats | None, Integers]:
+    """Return places on a scalp map and their channels, of one type; or None and all channels.
 
     EEG with no positions but standard names is drawn at the standard positions.
     """
@@ -88,7 +90,7 @@ def _layout(info: mne.Info) -> tuple[mne.Info | None, Integers]:
         picks = np.flatnonzero(types == kind)
         located = picks[[bool(np.nan_to_num(info["chs"][i]["loc"][:3]).any()) for i in picks]]
         if len(located) >= 4:
-            return mne.pick_info(info, located), located
+            return mne_private.flat_positions(info, located), located
 
     standard = mne.channels.make_standard_montage("colin27_1005")
     spelling = {name.lower(): name for name in standard.ch_names}
@@ -96,7 +98,9 @@ def _layout(info: mne.Info) -> tuple[mne.Info | None, Integers]:
     named = {spelling[name]: i for i, name in enumerate(cleaned) if name in spelling}
     if len(named) >= max(4, len(types) / 2):
         layout = mne.create_info(list(named), info["sfreq"], "eeg").set_montage(standard)
-        return layout, np.array(list(named.values()))
+        return mne_private.flat_positions(layout, np.arange(len(named))), np.array(
+            list(named.values())
+        )
     return None, np.arange(len(types))
 
 
@@ -105,10 +109,11 @@ def _add_overlay(
 ) -> None:
     """Show the channels that change most, around the largest thing that was removed."""
     maps = ica.get_components()[:, ica.exclude]
-    span = viz.span_around_peak(sources[ica.exclude], n_shown)
+    span = span_around_peak(sources[ica.exclude], n_shown)
     channels = np.argsort(-np.sum(maps**2, axis=1))[:_OVERLAID_CHANNELS]
     names = [ica.ch_names[i] for i in channels]
     before = read_good_samples(inst, match_channels(inst.ch_names, names))[:, span]
     removed = (maps * ica.pre_whitener_)[channels] @ sources[ica.exclude, span]
-    times = np.arange(span.start, span.stop) / ica.info["sfreq"]
-    report.add_figure("Before and after", viz.plot_overlay(times, before, before - removed, names))
+    rows = overlay_rows(before, before - removed, names, ica.info["sfreq"])
+    note = "The channels that change most, before (red) and after, around the largest artefact."
+    report.add_rows("Before and after", note, rows)

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .. import provenance, viz
+from .. import provenance
 from ..job import Job, Outcome
+from ..viz.components import overlay_rows, span_around_peak
 from ..viz.report import Report
 from . import recordings, samples
 from .linearizer import Linearizer
@@ -83,7 +84,8 @@ def _add_overlay(report: Report, linearizer: Linearizer, inst: samples.Recording
     names, sfreq = linearizer.distorted_[:_OVERLAID_CHANNELS], inst.info["sfreq"]
     before = samples.read_good_samples(inst, samples.match_channels(inst.ch_names, names))
     after = np.array([linearizer.curves_[n](row) for n, row in zip(names, before, strict=True)])
-    span = viz.span_around_peak(after - before, int(_TRACE_SECONDS * sfreq))
-    times = np.arange(span.start, span.stop) / sfreq
-    figure = viz.plot_overlay(times, before[:, span], after[:, span], names)
-    report.add_figure("Before and after", figure)
+    span = span_around_peak(after - before, int(_TRACE_SECONDS * sfreq))
+    note = "Before (red) and after, around the largest correction."
+    report.add_rows(
+        "Before and after", note, overlay_rows(before[:, span], after[:, span], names, sfreq)
+    )

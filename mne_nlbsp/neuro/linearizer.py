@@ -14,7 +14,7 @@ import pandas as pd
 from mne.utils import logger, warn
 from sklearn.exceptions import NotFittedError
 
-from .. import provenance
+from .. import provenance, viz
 from ..core import Curve, MinMISeparation, Stream
 from ..core.arrays import Floats, Integers, members, merged, nth_member, span_total
 from ..core.clipping import Extremes
@@ -173,8 +173,6 @@ class Linearizer:
 
     def plot_curves(self, *, show: bool = True) -> "Figure":
         """Plot every channel's evidence, and the curve of each distorted one."""
-        from .. import viz  # matplotlib is slow to import, and fitting does not need it
-
         self._require_fit()
         table = self.evidence_
         figure = viz.plot_distortions(self.curves_, table.index, table.low, table.high)

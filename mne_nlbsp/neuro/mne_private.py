@@ -91,6 +91,13 @@ def annotated_spans(raw: mne.io.BaseRaw, kinds: tuple[str, ...] = ("bad",)) -> I
     return np.column_stack(_annotations_starts_stops(raw, kinds)).clip(0, raw.n_times)
 
 
+def flat_positions(info: mne.Info, picks: Integers) -> Floats:
+    """Return where MNE's scalp maps put some sensors, in metres to the right and to the front."""
+    from mne.channels.layout import _find_topomap_coords
+
+    return _find_topomap_coords(info, picks, ignore_overlap=True, sphere=np.array([0, 0, 0, 0.095]))
+
+
 def reject_segments(
     data: Floats, info: mne.Info, reject: Any, flat: Any, decim: int | None, tstep: float
 ) -> tuple[Floats, list[tuple[int, int]]]:

@@ -14,6 +14,7 @@ from . import lazy, samples
 from .samples import Recording
 
 _FIF = (".fif", ".fif.gz")
+_WHOLE_VALUES = lazy.MOST_VALUES
 _EXCERPT_VALUES, _EXCERPT_SECONDS = 2**22, 60.0  # whichever is more
 
 
@@ -92,8 +93,8 @@ def applied(step: Any, inst: Recording) -> Recording:
 
 
 def excerpt(inst: Recording) -> Recording:
-    """Return loaded data to look at: all of a small recording, or stretches of a large one."""
-    if not lazy.is_large(inst, len(inst.ch_names)):
+    """Return what to look at: all of a small recording, or stretches of a large one."""
+    if isinstance(inst, mne.BaseEpochs) or len(inst.ch_names) * inst.n_times <= _WHOLE_VALUES:
         return inst
     wanted = max(_EXCERPT_VALUES // len(inst.ch_names), int(_EXCERPT_SECONDS * inst.info["sfreq"]))
     good = samples.good_spans(inst)

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from .. import provenance as provenance_
+from .. import viz
 from ..core import Curve, Kernel, Stream
 from ..core.arrays import Floats, Integers
 from ..core.spikes.detector import Detector
@@ -149,8 +150,6 @@ class Spikes:
         ``raw`` is the recording. By default this shows the channel of the best quality, around
         its middle event. ``start`` and ``duration`` are in seconds.
         """
-        from .. import viz  # matplotlib is slow to import, and fitting does not need it
-
         channel = self.quality.quality.idxmax() if channel is None else channel
         (row,) = samples.match_channels(self.activity.ch_names, [channel])
         if raw.n_times != self.activity.n_times:
@@ -179,8 +178,6 @@ class Spikes:
 
     def plot_raster(self, *, show: bool = True) -> "Figure":
         """Plot every channel's events as a row of ticks."""
-        from .. import viz
-
         rows = self.quality.index.get_indexer(self.events.channel)
         figure = viz.plot_raster(
             self.events.time.to_numpy(), rows, self.quality.index, self.activity.duration

@@ -8,6 +8,7 @@ DEFAULTS: dict[str, dict[str, Any]] = {
     "ica": {
         "n_components": None,
         "highpass": 1.0,
+        "decim": None,
         "remove": [],
         "linearize": False,
         "bads": [],

@@ -1,24 +1,6 @@
 """Figures and reports, drawn from arrays."""
 
-from .components import plot_component_rows, plot_overlay, span_around_peak
-from .curves import plot_distortions
-from .densities import plot_densities, plot_infomax_curves
-from .spikes import plot_raster, plot_spike_fit
-from .style import shown
-from .unmixing import plot_count_evidence, plot_proportions, plot_scales, plot_simplex
+import lazy_loader
 
-__all__ = [
-    "plot_component_rows",
-    "plot_count_evidence",
-    "plot_densities",
-    "plot_distortions",
-    "plot_infomax_curves",
-    "plot_overlay",
-    "plot_proportions",
-    "plot_raster",
-    "plot_scales",
-    "plot_simplex",
-    "plot_spike_fit",
-    "shown",
-    "span_around_peak",
-]
+# matplotlib loads with the first figure, since fits and the ICA's report do without it.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

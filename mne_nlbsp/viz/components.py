@@ -1,91 +1,78 @@
-"""Overviews of components for reports. They bypass pyplot, so no window ever opens."""
+"""The rows of a report that show components and traces, as SVG.
 
+A study has thousands of these rows, and matplotlib takes 60 ms for each.
+"""
+
+import base64
+import io
 from collections.abc import Sequence
+from dataclasses import dataclass
 
-import mne
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from scipy.signal import welch
+from PIL import Image, ImageColor
+from scipy.interpolate import RBFInterpolator
 
 from ..core.arrays import Floats
+from ..core.density import DensityCurves
 from . import style
-from .densities import draw_density
+from .sketch import Sketch, histogram
 
-_ROW_INCHES, _MARGIN_INCHES, _WIDTH_INCHES = 1.15, 0.45, 12.0
-_SPECTRUM_SAMPLES = 200_000
-_TOP_FREQUENCY = 100.0
+_PIXELS, _N_BINS = 56, 60
+_SPECTRUM_SAMPLES, _TOP_FREQUENCY = 100_000, 100.0
+_HEAD_RADIUS = 0.095  # metres, that of MNE's default sphere
 
 
-def plot_component_rows(
-    labels: Sequence[str],
+@dataclass(frozen=True)
+class ScalpMap:
+    """A PNG of a disc, and the head's radius and the sensors' places in radii of that disc."""
+
+    png: str
+    head: float
+    sensors: Floats
+
+
+@dataclass(frozen=True)
+class Row:
+    """A label of some lines, and pictures side by side."""
+
+    label: Sequence[str]
+    marked: bool
+    cells: Sequence[Sketch | ScalpMap]
+
+
+def component_rows(
+    labels: Sequence[Sequence[str]],
     removed: Sequence[bool],
     maps: Floats,
-    layout: mne.Info | None,
+    places: Floats | None,
     sources: Floats,
     sfreq: float,
     n_shown: int,
-    grid: Floats,
-    pdf: Floats,
-) -> Figure:
-    """Plot a row per component: map, first ``n_shown`` samples, spectrum and density.
+    densities: DensityCurves,
+) -> list[Row]:
+    """Return a row per component: map, first ``n_shown`` samples, spectrum and density.
 
-    ``maps`` has a row per component and a column per channel of ``layout``. With no
-    layout, the weights are drawn as bars.
+    ``maps`` has a row per component, and a column per sensor at ``places`` on the flattened
+    scalp. Without those, the weights are drawn as bars.
     """
-    n = len(labels)
-    height = n * _ROW_INCHES + 2 * _MARGIN_INCHES
-    figure = Figure(figsize=(_WIDTH_INCHES, height))
-    bottom, row_height = _MARGIN_INCHES / height, _ROW_INCHES / height
-    # Traces and spectra share one axes each, since making axes is what takes the time.
-    traces = figure.add_axes((0.235, bottom, 0.43, n * row_height), title="Time course")
-    spectra = figure.add_axes((0.685, bottom, 0.15, n * row_height), title="Spectrum (dB)")
-    frequencies, power = welch(
-        sources[:, :_SPECTRUM_SAMPLES], sfreq, nperseg=min(int(2 * sfreq), sources.shape[1])
-    )
-    band = (frequencies >= 1) & (frequencies <= min(_TOP_FREQUENCY, 0.45 * sfreq))
-    decibels = 10 * np.log10(power[:, band] + 1e-30)
-
-    for i in range(n):
-        level = n - 1 - i
-        low = bottom + level * row_height
+    pictures = [_bars(own) for own in maps] if places is None else _scalp_maps(maps, places)
+    times, rows = np.arange(n_shown) / sfreq, []
+    for i, source in enumerate(sources):
         colour = style.REMOVED if removed[i] else style.TRACE
-        figure.text(
-            0.005, low + row_height / 2, labels[i], va="center", color=colour, parse_math=False
-        )
-        _draw_map(figure.add_axes((0.125, low, 0.1, 0.95 * row_height)), maps[i], layout)
-        for axes, x, y in (
-            (traces, np.arange(n_shown) / sfreq, sources[i, :n_shown]),
-            (spectra, frequencies[band], decibels[i]),
-        ):
-            if len(x):
-                axes.plot(x, level + 0.1 + 0.8 * _unit_range(y), color=colour, linewidth=0.7)
-        density = figure.add_axes((0.85, low + 0.08 * row_height, 0.14, 0.84 * row_height))
-        draw_density(density, sources[i], grid[i], pdf[i], log=True)
-        density.set_axis_off()
-        if i == 0:
-            density.set_title("Log density", y=1.07)
-
-    for axes, unit in ((traces, "Seconds"), (spectra, "Hz")):
-        axes.set(ylim=(0, n), yticks=[], xmargin=0)
-        axes.set_xlabel(unit, labelpad=1)
-        axes.spines[["left", "right", "top"]].set_visible(False)
-        axes.grid(axis="x", color="0.92")
-    return figure
+        trace = Sketch(500, "s").line(times, source[:n_shown], colour)
+        density = _density(source, densities.grid[i], densities.pdf[i])
+        cells = [pictures[i], trace, _spectrum(source, sfreq, colour), density]
+        rows.append(Row(labels[i], removed[i], cells))
+    return rows
 
 
-def plot_overlay(times: Floats, before: Floats, after: Floats, names: Sequence[str]) -> Figure:
-    """Plot channels before and after a step, one above the other."""
-    figure = Figure(figsize=(_WIDTH_INCHES, len(names) * _ROW_INCHES + 0.9), layout="constrained")
-    rows = figure.subplots(len(names), sharex=True, squeeze=False)[:, 0]
-    for axes, old, new, name in zip(rows, before, after, names, strict=True):
-        axes.plot(times, old, color=style.REMOVED, linewidth=0.8, label="before")
-        axes.plot(times, new, color=style.TRACE, linewidth=0.8, label="after")
-        axes.set(yticks=[], xmargin=0)
-        axes.set_ylabel(name, parse_math=False)
-    axes.set_xlabel("Seconds of the data in use")
-    figure.legend(*axes.get_legend_handles_labels(), loc="outside upper right", ncols=2)
-    return figure
+def overlay_rows(before: Floats, after: Floats, names: Sequence[str], sfreq: float) -> list[Row]:
+    """Return a row per channel, with its traces before and after a step."""
+    times = np.arange(before.shape[1]) / sfreq
+    return [
+        Row([name], False, [Sketch(1000, "s").line(times, old, style.REMOVED).line(times, new)])
+        for old, new, name in zip(before, after, names, strict=True)
+    ]
 
 
 def span_around_peak(rows: Floats, length: int) -> slice:
@@ -95,13 +82,44 @@ def span_around_peak(rows: Floats, length: int) -> slice:
     return slice(first, min(first + length, rows.shape[1]))
 
 
-def _unit_range(values: Floats) -> Floats:
-    return (values - values.min()) / (np.ptp(values) or 1.0)
+def _spectrum(source: Floats, sfreq: float, colour: str) -> Sketch:
+    size = min(int(2 * sfreq), len(source))
+    pieces = source[: max(_SPECTRUM_SAMPLES, size)]
+    pieces = pieces[: len(pieces) // size * size].reshape(-1, size)
+    power = np.mean(np.abs(np.fft.rfft(pieces * np.hanning(size))) ** 2, axis=0)
+    frequencies = np.fft.rfftfreq(size, 1 / sfreq)
+    band = (frequencies >= 1) & (frequencies <= min(_TOP_FREQUENCY, 0.45 * sfreq))
+    return Sketch(190, "Hz").line(frequencies[band], np.log(power[band] + 1e-30), colour)
 
 
-def _draw_map(axes: Axes, weights: Floats, layout: mne.Info | None) -> None:
-    if layout is None:
-        axes.stairs(weights, fill=True, color=style.MODEL)
-        axes.set_axis_off()
-    else:
-        mne.viz.plot_topomap(weights, layout, axes=axes, contours=0, res=48, show=False)
+def _density(source: Floats, grid: Floats, pdf: Floats) -> Sketch:
+    edges, heights, unit = histogram(source, _N_BINS)
+    inside = (grid > edges[0]) & (grid < edges[-1])
+    bars, line = (np.log(np.maximum(2 * own / unit, 1)) for own in (heights, pdf[inside]))
+    return Sketch(190, "SD").bars(edges, bars, style.DATA).line(grid[inside], line, style.MODEL)
+
+
+def _bars(weights: Floats) -> Sketch:
+    return Sketch(110).bars(np.arange(len(weights) + 1.0), weights, style.MODEL)
+
+
+def _scalp_maps(maps: Floats, places: Floats) -> list[ScalpMap]:
+    """Interpolate the weights. Sensors in one place, such as two gradiometers, give their RMS."""
+    distinct, where = np.unique(places.round(4), axis=0, return_inverse=True)
+    if len(distinct) < len(places):
+        places, maps = distinct, np.sqrt(maps**2 @ np.eye(len(distinct))[where])
+    radius = max(_HEAD_RADIUS, 1.03 * np.linalg.norm(places, axis=1).max())
+    sensors, axis = places / radius * [1, -1], np.linspace(-1, 1, _PIXELS)
+    pixels = np.stack(np.meshgrid(axis, axis), axis=-1).reshape(-1, 2)
+    values = RBFInterpolator(sensors, maps.T, smoothing=1e-6)(pixels).T
+    values = np.clip(values / (np.abs(maps).max(axis=1, keepdims=True) + 1e-300), -1, 1)
+    stops = np.array([ImageColor.getrgb(own) for own in (style.MODEL, "white", style.REMOVED)])
+    palette = np.transpose([np.interp(range(255), [0, 127, 254], own) for own in stops.T])
+    pictures = []
+    for own in values:
+        image = Image.fromarray(np.rint(127 * own + 127).astype(np.uint8).reshape(_PIXELS, -1))
+        image.putpalette(palette.astype(np.uint8).tobytes())
+        image.save(buffer := io.BytesIO(), "png")
+        png = base64.b64encode(buffer.getvalue()).decode()
+        pictures.append(ScalpMap(png, _HEAD_RADIUS / radius, sensors))
+    return pictures

@@ -10,22 +10,20 @@ from matplotlib.figure import Figure
 from ..core.arrays import Floats
 from ..core.density import DensityCurves
 from . import style
+from .sketch import histogram
 
 _BINS = 80
 
 
 def draw_density(axes: Axes, values: Floats, grid: Floats, pdf: Floats, log: bool) -> None:
     """Draw one density over a histogram that leaves out only the rarest values."""
-    low, high = np.quantile(values, [2e-4, 1 - 2e-4])
-    margin = 0.08 * (high - low) or 1.0
-    counts, edges = np.histogram(values, _BINS, (low - margin, high + margin))
-    unit = 1 / (len(values) * (edges[1] - edges[0]))  # the height of one sample
-    axes.stairs(counts * unit, edges, fill=True, color=style.DATA, label="histogram")
+    edges, heights, unit = histogram(values, _BINS)
+    axes.stairs(heights, edges, fill=True, color=style.DATA, label="histogram")
     shown = (grid > edges[0]) & (grid < edges[-1])
     axes.plot(grid[shown], pdf[shown], color=style.MODEL, linewidth=1.2, label="learned density")
     axes.set_xlim(edges[0], edges[-1])
     if log:
-        axes.set(yscale="log", ylim=(unit / 2, 3 * unit * counts.max()))
+        axes.set(yscale="log", ylim=(unit / 2, 3 * heights.max()))
 
 
 def plot_densities(
@@ -41,7 +39,7 @@ def plot_densities(
         draw_density(axes, sources[i], grid[i], pdf[i], log)
         axes.set_title(name, fontsize=9, parse_math=False)
         axes.tick_params(labelsize=7)
-        axes.minorticks_off()
+        style.label_plainly(axes.yaxis)
     figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=2)
     figure.supxlabel("Standard deviations", fontsize=9)
     figure.supylabel("Density", fontsize=9)

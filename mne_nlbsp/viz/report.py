@@ -6,11 +6,14 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from importlib.resources import files
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jinja2
-import matplotlib.pyplot as plt
-from matplotlib.figure import Figure
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from .components import Row
 
 
 class Link(NamedTuple):
@@ -40,8 +43,14 @@ class Report:
         rows = list(zip(*columns.values(), strict=True))
         self._sections.append({"title": title, "header": list(columns), "rows": rows})
 
-    def add_figure(self, title: str, figure: Figure) -> None:
+    def add_rows(self, title: str, note: str, rows: Sequence["Row"]) -> None:
+        """Add rows of small pictures, under a note that says what they show."""
+        self._sections.append({"title": title, "note": note, "pictures": rows})
+
+    def add_figure(self, title: str, figure: "Figure") -> None:
         """Add a figure as an embedded image, and close it."""
+        import matplotlib.pyplot as plt
+
         buffer = io.BytesIO()
         figure.savefig(buffer, format="png", dpi=100, pil_kwargs={"compress_level": 3})
         plt.close(figure)

@@ -97,7 +97,7 @@ def plot_scales(result: "xr.Dataset") -> Figure:
     )
     own.set(xscale="log", xlabel="Linear value", ylabel="Per cent", title="Each array's departure")
     own.set_ylim(min(own.get_ylim()[0], -20), max(own.get_ylim()[1], 20))
-    own.tick_params(which="minor", labelbottom=False)
+    style.label_plainly(shared.xaxis, shared.yaxis, own.xaxis)
     return figure
 
 
@@ -114,4 +114,5 @@ def plot_count_evidence(result: "xr.Dataset") -> Figure:
         ylabel="Variance added, per cent",
     )
     axes.set_ylim(max(50 * float(evidence.min()), 1e-3), 120)
+    style.label_plainly(axes.yaxis)
     return figure

@@ -5,9 +5,9 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from benchmarks.wiener import EQUATION_7, TABLE_3_FILTERS, WIDE_FILTERS, saturate, snr, utterances
+from benchmarks.wiener import EQUATION_7, TABLE_3_FILTERS, WIDE_FILTERS, snr, utterances
 from mne_nlbsp.core import Filter, MinMIDeconvolution, UnidentifiableWarning
-from mne_nlbsp.datasets import deconvolution_snr, simulate_wiener
+from mne_nlbsp.datasets import deconvolution_snr, saturate, simulate_wiener
 
 IN_TIME = dict.fromkeys(
     ["check_methods_sample_order_invariance", "check_methods_subset_invariance"],

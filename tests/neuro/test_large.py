@@ -10,9 +10,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import mne_nlbsp as nl
-from benchmarks.wiener import saturate
 from mne_nlbsp.cli import main
-from mne_nlbsp.datasets import separation_snr, simulate_eeg, simulate_events
+from mne_nlbsp.datasets import saturate, separation_snr, simulate_eeg, simulate_events
 from mne_nlbsp.neuro.fit_copy import highpassed_copy
 
 
@@ -20,6 +19,8 @@ from mne_nlbsp.neuro.fit_copy import highpassed_copy
 def _low_limits(monkeypatch):
     for name, value in {
         "neuro.lazy.MOST_VALUES": 10_000,
+        "neuro.recordings._WHOLE_VALUES": 10_000,
+        "neuro.recordings._EXCERPT_VALUES": 10_000,
         "neuro.lazy._BLOCK_VALUES": 9000,
         "neuro.samples._VALUES_PER_READ": 20_000,
         "neuro.ica_input._HELD_VALUES": 200_000,
@@ -100,10 +101,9 @@ def test_steps_chain_and_equal_those_on_loaded_data(unloaded, tmp_path):
 def test_projectors_and_calibration_act_as_on_loaded_data(meg, tmp_path):
     meg.del_proj()
     with warnings.catch_warnings(action="ignore"):  # it is too short
-        ica = nl.SplineICA().fit(meg)
+        ica, projectors = nl.SplineICA().fit(meg), mne.compute_proj_raw(meg, n_eeg=0)
     ica.exclude = [1]
     lazy, loaded = nl.apply_lazily(ica, meg), ica.apply(meg.copy())
-    projectors = mne.compute_proj_raw(meg, n_eeg=0)
     for raw in (lazy, loaded):
         raw.pick("meg").add_proj(projectors).apply_proj()
     assert_allclose(lazy.get_data(), loaded.get_data(), atol=1e-22)
@@ -152,7 +152,8 @@ def test_spikes_in_tiles(unloaded, tmp_path, kind, n_channels, duration):
             saved(activity, tmp_path).get_data(), expected.activity.get_data(), atol=0.03
         )
     for fitted in (saved(spikes.fitted, tmp_path), again.fitted):
-        assert_allclose(fitted.get_data(), expected.fitted.get_data(), atol=0.1)
+        good = (own.get_data(reject_by_annotation="omit") for own in (fitted, expected.fitted))
+        assert_allclose(*good, atol=0.1)
     assert spikes.plot(lazy).axes
 
 

@@ -60,3 +60,11 @@ def test_ica_internals(ica, raw):
     assert ica.get_sources(raw).ch_names[1] == "ICA001"
     mne_private.reset_ica(ica)
     assert not hasattr(ica, "unmixing_matrix_")
+
+
+def test_flat_positions(raw):
+    front, right = mne_private.flat_positions(
+        raw.info, mne.pick_channels(raw.ch_names, ["Fz", "C4"])
+    )
+    assert_allclose([front / front[1], right / right[0]], [[0, 1], [1, 0]], atol=0.05)
+    assert 0.02 < front[1] < 0.095

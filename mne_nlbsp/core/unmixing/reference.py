@@ -6,7 +6,6 @@ Tables here have a row per feature that both share.
 import numpy as np
 from scipy.optimize import nnls
 from scipy.special import ndtri
-from scipy.stats import rankdata
 
 from .. import spline
 from ..arrays import Floats, thinned
@@ -23,7 +22,8 @@ def linear_profiles(linear: Floats, reference: Floats, curve: Curve) -> Floats:
     It first takes the table's distribution of values. Pure types spread wider than mixtures,
     so a smooth factor is then fitted to the table.
     """
-    ranks = rankdata(reference).reshape(reference.shape) / (reference.size + 1)
+    _, level, counts = np.unique(reference, return_inverse=True, return_counts=True)
+    ranks = (counts.cumsum() - (counts - 1) / 2)[level] / (reference.size + 1)
     few = thinned(linear, _N_SAMPLES)
     ordered = np.sort(few, axis=None)
     middle = max(ordered[len(ordered) // 2], 1e-3 * ordered.mean())

@@ -1,0 +1,56 @@
+"""Public recordings and mixtures, in the forms that the jobs take."""
+
+import mne
+import numpy as np
+import xarray as xr
+from scipy.io import loadmat
+
+from ..core.arrays import Floats
+from ..extras import import_extra
+from ..neuro.trace_files import read_traces
+from .download import fetch_files
+
+
+def fetch_eeg() -> mne.io.BaseRaw:
+    """Return the EEGLAB tutorial recording: 30 EEG and 2 EOG channels, 238 s at 128 Hz."""
+    recording, _, places = fetch_files("eeg")
+    raw = mne.io.read_raw_eeglab(recording, preload=True, verbose=False)
+    montage = mne.channels.read_custom_montage(places)
+    raw.rename_channels(dict(zip(raw.ch_names, montage.ch_names, strict=True))).set_montage(montage)
+    return raw.set_channel_types({"EOG1": "eog", "EOG2": "eog"})
+
+
+def fetch_calcium() -> tuple[mne.io.BaseRaw, Floats]:
+    """Return a neuron's dF/F, and the seconds of the spikes that an electrode recorded with it."""
+    (path,) = fetch_files("calcium")
+    record = loadmat(path, simplify_cells=True)["CAttached"]
+    times = record["fluo_time"]
+    info = mne.create_info(["neuron"], (len(times) - 1) / (times[-1] - times[0]), "misc")
+    spikes = record["events_AP"][np.isfinite(record["events_AP"])] / 10_000 - times[0]
+    return mne.io.RawArray(record["fluo_mean"][None], info, verbose=False), spikes
+
+
+def fetch_synaptic() -> mne.io.BaseRaw:
+    """Return 30 s of synaptic currents at 20 kHz, with a test pulse every 10 s.
+
+    The values are as stored, and their unit is not known. This needs the extra ``abf``.
+    """
+    (path,) = fetch_files("synaptic")
+    with mne.use_log_level("warning"):
+        raw = read_traces(path, None, None)
+    return raw.rename_channels({raw.ch_names[0]: "current"})
+
+
+def fetch_gse19830() -> xr.Dataset:
+    """Return the log2 ``expression`` of 42 mixtures of three tissues, and their ``proportions``.
+
+    This needs the extra ``rdata``.
+    """
+    rdata = import_extra("rdata", "rdata", "Reading .RData files")
+    expression, proportions = (rdata.read_rda(path)[path.stem] for path in fetch_files("gse19830"))
+    return xr.Dataset(
+        {
+            "expression": expression.rename(dim_0="feature", dim_1="sample"),
+            "proportions": proportions.rename(dim_0="component", dim_1="sample").T,
+        }
+    )

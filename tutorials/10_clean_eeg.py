@@ -1,0 +1,78 @@
+"""
+How do I remove blinks from my EEG?
+===================================
+
+`~mne_nlbsp.SplineICA` takes the place of MNE's ICA. Here it runs beside Picard on the tutorial
+recording of EEGLAB, and then removes the eye artefacts.
+"""
+
+# %%
+# Fit on a high-passed copy
+# -------------------------
+# Drift spoils any ICA. The last minute is held out, to compare the two on data that neither saw.
+import time
+
+import matplotlib.pyplot as plt
+import mne
+import numpy as np
+from scipy.stats import differential_entropy
+
+import mne_nlbsp as nl
+
+mne.set_log_level("warning")
+raw = nl.datasets.fetch_eeg()
+filtered = raw.copy().filter(1, None, picks="all")
+training, held_out = filtered.copy().crop(0, 178), filtered.copy().crop(178)
+
+nl.SplineICA().fit(training)  # the first fit loads the compiled loops, so it is not timed
+fits = {"Spline": nl.SplineICA(), "Picard": mne.preprocessing.ICA(method="picard", rng=0)}
+for name, ica in fits.items():
+    start = time.perf_counter()
+    ica.fit(training)
+    seconds = time.perf_counter() - start
+    sources = ica.get_sources(held_out).get_data()
+    volume = np.linalg.slogdet(np.corrcoef(sources))[1] / 2
+    standardised = sources / sources.std(axis=1, keepdims=True)
+    dependence = differential_entropy(standardised, axis=1).sum() - volume
+    print(
+        f"{name}: {seconds:.1f} s, held-out mutual information {dependence:.2f} nats + a constant"
+    )
+
+# %%
+# Less mutual information means components that are more nearly independent. Each component
+# learns its own density: the blinks' is skewed, which a fixed density cannot be.
+ica = fits["Spline"]
+ica.plot_components(range(10))
+ica.plot_densities(training, picks=range(8))
+
+# %%
+# Remove the eye components
+# -------------------------
+# MNE's detectors and plots work as with any ICA. The unfiltered recording is what gets cleaned.
+_, scores = ica.find_bads_eog(filtered)
+strength = np.abs(scores).max(axis=0)
+ica.exclude = [int(strength.argmax())]
+cleaned = ica.apply(raw.copy())
+
+figure, axes = plt.subplots(figsize=(9, 3), layout="constrained")
+for label, own in (("before", raw), ("after", cleaned)):
+    part = own.copy().crop(160, 190)
+    axes.plot(160 + part.times, part.get_data("FPz", units="uV")[0], linewidth=0.7, label=label)
+axes.set(xlabel="Seconds", ylabel="FPz, µV")
+axes.legend()
+print([step["step"] for step in nl.read_provenance(cleaned)])
+
+# %%
+# When it will not help
+# ---------------------
+# ICA needs many channels and a few minutes of data, and sources that stay in place. It cannot
+# take apart sources that are all Gaussian, which ``ica.gaussian_`` lists, and it does not repair
+# a clipped or loose electrode: mark that as bad first.
+#
+# With your own file
+# ------------------
+# Replace ``fetch_eeg()`` with ``mne.io.read_raw("yours.edf", preload=True)``, and ``"FPz"`` with a
+# frontal channel. Without an EOG channel, give that one as ``ch_name`` to ``find_bads_eog``. Or
+# get the cleaned recording and a report with::
+#
+#     mne-nlbsp ica yours.edf --remove eog --out out

@@ -1,0 +1,60 @@
+"""
+When did my neuron fire?
+========================
+
+A calcium trace is a slow, noisy and nonlinear echo of the spikes. This GCaMP6s neuron (Chen et al.
+2013) was also recorded with an electrode, so the answer can be checked.
+"""
+
+# %%
+# Deconvolve
+# ----------
+# The baseline, the decay, the noise and the indicator's nonlinearity are all learned.
+import matplotlib.pyplot as plt
+import mne
+import numpy as np
+from scipy.ndimage import gaussian_filter1d
+
+import mne_nlbsp as nl
+
+mne.set_log_level("warning")
+raw, true_times = nl.datasets.fetch_calcium()
+spikes = nl.deconvolve_spikes(raw, kind="calcium")
+print(spikes.events.head().round(2))
+spikes.plot(raw, duration=60)
+
+# %%
+# Compare with the electrode
+# --------------------------
+# An event is a rise, which may hold several spikes. For a firing rate, use ``activity``.
+sfreq = raw.info["sfreq"]
+counts = np.bincount(raw.time_as_index(true_times, use_rounding=True), minlength=raw.n_times)
+true_rate = gaussian_filter1d(counts.astype(float), 0.1 * sfreq)
+rates = {}
+for name, signal in (("dF/F", raw), ("activity", spikes.activity)):
+    rates[name] = gaussian_filter1d(signal.get_data()[0], 0.1 * sfreq)
+    print(f"Correlation of {name} with the spikes: {np.corrcoef(rates[name], true_rate)[0, 1]:.2f}")
+
+figure, rows = plt.subplots(3, sharex=True, figsize=(9, 4), layout="constrained")
+for axes, (name, values) in zip(rows, (rates | {"electrode": true_rate}).items(), strict=True):
+    axes.plot(raw.times, values, linewidth=0.8)
+    axes.set(ylabel=name, yticks=[], xmargin=0)
+axes.set_xlabel("Seconds")
+
+# %%
+# When it will not help
+# ---------------------
+# It does not count spikes, since the size of a single one is unknown. It does not remove neuropil
+# or motion, so correct those first. A neuron that fires all the time has no baseline to rise from.
+# ``spikes.quality`` flags the traces that have nothing to find.
+#
+# With your own file
+# ------------------
+# Raw fluorescence works as well as dF/F. For suite2p's ``F.npy``::
+#
+#     traces = np.load("F.npy")
+#     raw = mne.io.RawArray(traces, mne.create_info(len(traces), sfreq=30))
+#
+# Or, also for a CSV file with a column per trace::
+#
+#     mne-nlbsp spikes F.npy --kind calcium --sfreq 30 --out out
