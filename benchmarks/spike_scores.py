@@ -95,3 +95,14 @@ def agreement(samples, others):
     """Return the F1 between two lists of events, which may differ by one sample."""
     hits = np.isin(np.add.outer(samples, [-1, 0, 1]), others).any(axis=1).sum()
     return 2 * hits / (len(samples) + len(others)) if len(samples) + len(others) else 1.0
+
+
+def burst_scores(times, spike_times):
+    """Return the share of calcium events near a spike, and that of the bursts with an event.
+
+    A burst is spikes under 0.3 s apart. An event may be 0.15 s before a spike, or 0.3 s after.
+    """
+    lags = np.subtract.outer(times, spike_times)
+    near, burst = (lags > -0.15) & (lags < 0.3), np.cumsum(np.diff(spike_times, prepend=-1) > 0.3)
+    precision = near.any(axis=1).mean() if len(times) else np.nan
+    return precision, len(set(burst[near.any(axis=0)])) / len(set(burst))

@@ -34,7 +34,11 @@ def calcium():
             )[:, 0],
             "OASIS": deconvolve(trace, penalty=1)[1],
         }
-        rows.append({"set": dataset})
+        (found,) = SpikeDeconvolution("calcium", sfreq).fit(trace[:, None]).infer(trace[:, None])
+        precision, recall = scores.burst_scores(
+            found.samples / sfreq, np.flatnonzero(counts) / sfreq
+        )
+        rows.append({"set": dataset, "events near a spike": precision, "bursts found": recall})
         for name, activity in activities.items():
             rows[-1][name] = scores.calcium_correlation(activity, counts, sfreq)
             rows[-1][f"{name}, 40 ms bins"] = scores.calcium_correlation(

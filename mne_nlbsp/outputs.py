@@ -1,5 +1,6 @@
 """Writing files whole or not at all, and never over others unasked."""
 
+import csv
 import json
 import subprocess
 import sys
@@ -12,6 +13,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     import pandas as pd
 
+_ROWS_AT_ONCE = 50_000
 # Its input ends when the writer does, for whatever reason. It leaves the writer's family first,
 # since whole families get killed.
 _JANITOR = """
@@ -79,7 +81,16 @@ def write_tsv(table: "pd.DataFrame", path: Path) -> None:
         )
         return f"'{cell}" if risky else cell
 
-    table = table.apply(lambda column: column if column.dtype.kind in "biuf" else column.map(inert))
-    table.rename(columns=inert).to_csv(
-        path, sep="\t", index=False, na_rep="n/a", float_format="%.10g"
-    )
+    def as_text(column: "pd.Series") -> list[object]:
+        if column.dtype.kind == "f":  # several times quicker than pandas' float_format
+            return [f"{value:.10g}" if value == value else "n/a" for value in column.tolist()]
+        codes, values = column.factorize()
+        cells = [*map(inert, values), "n/a"]
+        return [cells[code] for code in codes.tolist()]
+
+    with path.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file, delimiter="\t", lineterminator="\n")
+        writer.writerow(map(inert, table.columns))
+        for first in range(0, len(table), _ROWS_AT_ONCE):
+            part = table.iloc[first : first + _ROWS_AT_ONCE]
+            writer.writerows(zip(*(as_text(column) for _, column in part.items()), strict=True))

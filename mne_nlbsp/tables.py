@@ -36,7 +36,13 @@ def read_lines(path: Path) -> list[str]:
     ).best()
     if text is None:
         raise ValueError(f"{path} is not a text file.")
-    return re.split(r"\r*\n|\r", str(text).replace("\N{MINUS SIGN}", "-"))
+    return (
+        str(text)
+        .replace("\N{MINUS SIGN}", "-")
+        .replace("\r\n", "\n")
+        .replace("\r", "\n")
+        .split("\n")
+    )
 
 
 def is_number(cell: str) -> bool:
@@ -106,7 +112,7 @@ def parse_table(
     ]
     try:
         table = pd.read_csv(
-            io.StringIO("\n".join(body)),
+            io.BytesIO("\n".join(body).encode()),
             sep=r"\s+" if separator == " " else separator,
             header=None,
             names=range(width),

@@ -222,3 +222,11 @@ def test_spikes_from_an_axon_file(real_data, tmp_path):
     with np.load(real_data / "spikes" / "synaptic_real_A.npz") as labels:
         assert f1(events.onset, labels["spike_times"], "synaptic") > 0.8
     assert set(events.unit) == {"mV"}
+
+
+def test_blinks_are_found_where_the_eog_channels_miss_them(real_data, tmp_path):
+    raw = mne.io.read_raw(real_data / "eeg" / "eeglab_data.set")
+    raw.set_channel_types({"EOG1": "eog", "EOG2": "eog"}).save(tmp_path / "a_raw.fif")
+    assert run("ica", tmp_path / "a_raw.fif", "--out", tmp_path, "--remove", "eog") == 0
+    cleaned = mne.io.read_raw(tmp_path / "a_clean_raw.fif")
+    assert cleaned.get_data("FPz").max() < raw.get_data("FPz").max() / 2

@@ -49,9 +49,8 @@ ica.plot_densities(training, picks=range(8))
 # Remove the eye components
 # -------------------------
 # MNE's detectors and plots work as with any ICA. The unfiltered recording is what gets cleaned.
-_, scores = ica.find_bads_eog(filtered)
-strength = np.abs(scores).max(axis=0)
-ica.exclude = [int(strength.argmax())]
+ica.exclude, _ = ica.find_bads_eog(filtered, ch_name="FPz")
+print("Removing", ica.exclude)
 cleaned = ica.apply(raw.copy())
 
 figure, axes = plt.subplots(figsize=(9, 3), layout="constrained")
@@ -72,7 +71,6 @@ print([step["step"] for step in nl.read_provenance(cleaned)])
 # With your own file
 # ------------------
 # Replace ``fetch_eeg()`` with ``mne.io.read_raw("yours.edf", preload=True)``, and ``"FPz"`` with a
-# frontal channel. Without an EOG channel, give that one as ``ch_name`` to ``find_bads_eog``. Or
-# get the cleaned recording and a report with::
+# channel above the eyes. Or get the cleaned recording and a report with::
 #
 #     mne-nlbsp ica yours.edf --remove eog --out out

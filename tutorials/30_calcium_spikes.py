@@ -26,7 +26,8 @@ spikes.plot(raw, duration=60)
 # %%
 # Compare with the electrode
 # --------------------------
-# An event is a rise, which may hold several spikes. For a firing rate, use ``activity``.
+# An event is a rise, which may hold several spikes, and the weakest ones are often not spikes at
+# all. For a firing rate use ``activity``, in which each counts by its size.
 sfreq = raw.info["sfreq"]
 counts = np.bincount(raw.time_as_index(true_times, use_rounding=True), minlength=raw.n_times)
 true_rate = gaussian_filter1d(counts.astype(float), 0.1 * sfreq)

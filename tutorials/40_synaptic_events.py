@@ -27,12 +27,9 @@ spikes.plot(raw, duration=1.5)
 # %%
 # Cut Epochs
 # ----------
-# Each annotation is at an event's onset. The table of events becomes the metadata, by which
-# Epochs can be selected.
-raw.set_annotations(raw.annotations + spikes.annotations)
-epochs = mne.Epochs(
-    raw, tmin=-0.005, tmax=0.025, picks="misc", metadata=spikes.events, preload=True
-)
+# Each annotation is at an event's onset, and brings its amplitude into the Epochs' metadata.
+raw.set_annotations(spikes.annotations)
+epochs = mne.Epochs(raw, tmin=-0.005, tmax=0.025, preload=True)
 
 median = spikes.events.amplitude.median()
 figure, (shapes, sizes) = plt.subplots(1, 2, figsize=(9, 3.2), layout="constrained")

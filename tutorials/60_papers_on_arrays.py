@@ -10,7 +10,7 @@ of the papers that they come from, and then a saturated voice.
 # A mixture of speech and noise
 # -----------------------------
 # Pierani et al. (2000) let each source learn its own curve, so that a peaked and a flat source
-# separate together. A curve that has learned its source makes the output uniform.
+# separate together. The closer a curve is to its source's distribution, the flatter its output.
 #
 # The voice is the first WAV file in the cache folder, or a synthetic one if there is none.
 import matplotlib.pyplot as plt

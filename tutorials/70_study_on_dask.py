@@ -37,7 +37,8 @@ files = sorted(folder.glob("*.fif"))
 # --------------
 # An active Client is used, and without one the local cores are. This Client keeps its one worker
 # in this process, so that the script runs anywhere. ``Client("tcp://host:8786")`` joins a cluster.
-with Client(processes=False, host="127.0.0.1", dashboard_address=None):
+here = {"protocol": "tcp", "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+with Client(processes=False, **here):
     table = nl.run_study("ica", files, folder / "derivatives", remove=["eog"])
 print(table[["status", "components", "removed_components"]])
 print(*(f"{name}: {why}" for name, why in table.outlier.items() if why), sep="\n")

@@ -15,7 +15,8 @@ def find_artefacts(ica: mne.preprocessing.ICA, inst: Recording, kind: str) -> li
     if kind == "muscle":
         found, _ = ica.find_bads_muscle(inst)
     elif kind == "eog":
-        channels = _reference(inst, "eog", r"eog") or _reference(inst, "eog", r"\bfp[12z]\b")
+        # The forehead counts too, since an EOG channel beside the eye hardly sees a blink.
+        channels = _reference(inst, "eog", r"eog|\bfp[12z]\b")
         if not channels:
             raise ValueError(
                 "Finding eye components needs an EOG channel, or Fp1, Fp2 or Fpz, and there "

@@ -127,10 +127,11 @@ def _convolved(rows: Floats, taps: Floats) -> Floats:
     reach = len(taps) // 2
     mirrored = min(reach, rows.shape[1] - 1)
 
-    def one(row: Floats) -> None:
-        padded = np.pad(np.pad(row, mirrored, "reflect", reflect_type="odd"), reach - mirrored)
-        row[:] = oaconvolve(padded, taps, "valid")
+    def some(group: Floats) -> None:
+        padded = np.pad(group, [(0, 0), (mirrored, mirrored)], "reflect", reflect_type="odd")
+        first = reach + mirrored
+        group[:] = oaconvolve(padded, taps[None], axes=1)[:, first : first + group.shape[1]]
 
     with start_workers(None) as workers:
-        workers.map(one, list(rows))
+        workers.map(some, [rows[first : first + 8] for first in range(0, len(rows), 8)])
     return rows

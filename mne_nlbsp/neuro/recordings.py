@@ -1,5 +1,6 @@
 """Recordings as the commands read, prepare and write them."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -14,23 +15,25 @@ from . import lazy, samples
 from .samples import Recording
 
 _FIF = (".fif", ".fif.gz")
-_WHOLE_VALUES = lazy.MOST_VALUES
-_EXCERPT_VALUES, _EXCERPT_SECONDS = 2**22, 60.0  # whichever is more
+# An excerpt has this many values or, if that is more, seconds: fewer if memory is short.
+_EXCERPT_VALUES, _EXCERPT_SECONDS, _FEWEST_SECONDS = 2**22, 240.0, 60.0
 
 
 def read_recording(path: Path) -> Recording:
     """Open continuous data, or load epochs, in any format that MNE reads."""
     if not path.exists():
         raise FileNotFoundError(f"{path} does not exist.")
+    name = path.name.lower()
     try:
-        if path.name.lower().endswith(_FIF) and mne.what(path) == "epochs":
-            return mne.read_epochs(path, proj=False)
         try:
-            return mne.io.read_raw(path)
-        except TypeError:  # how MNE says that an EEGLAB file holds trials
-            if path.suffix.lower() != ".set":
+            if not re.search(r"[-_]epo\.fif", name):
+                return mne.io.read_raw(path)
+        except (ValueError, TypeError) as error:  # MNE's ways to say that a file holds trials
+            if name.endswith(".set") and isinstance(error, TypeError):
+                return mne.read_epochs_eeglab(path)
+            if not name.endswith(_FIF) or mne.what(path) != "epochs":
                 raise
-            return mne.read_epochs_eeglab(path)
+        return mne.read_epochs(path, proj=False)
     except Exception as error:  # the readers raise all kinds on a damaged file
         raise ValueError(f"Cannot read {path} as a recording: {error}") from error
 
@@ -93,10 +96,11 @@ def applied(step: Any, inst: Recording) -> Recording:
 
 
 def excerpt(inst: Recording) -> Recording:
-    """Return what to look at: all of a small recording, or stretches of a large one."""
-    if isinstance(inst, mne.BaseEpochs) or len(inst.ch_names) * inst.n_times <= _WHOLE_VALUES:
+    """Return what to look at: all of a short recording, or stretches from all over a long one."""
+    seconds = _FEWEST_SECONDS if lazy.is_large(inst, len(inst.ch_names)) else _EXCERPT_SECONDS
+    wanted = max(_EXCERPT_VALUES // len(inst.ch_names), int(seconds * inst.info["sfreq"]))
+    if isinstance(inst, mne.BaseEpochs) or inst.n_times <= 1.5 * wanted:
         return inst
-    wanted = max(_EXCERPT_VALUES // len(inst.ch_names), int(_EXCERPT_SECONDS * inst.info["sfreq"]))
     good = samples.good_spans(inst)
     spans = [clipped_to(good, *span) for span in excerpt_spans(good, wanted)]
     index, every = members(np.concatenate(spans)), np.arange(len(inst.ch_names))

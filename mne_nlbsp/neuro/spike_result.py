@@ -227,15 +227,19 @@ def binned_rows(fits: list[tuple[Floats, int]], rows: Integers, start: int, stop
 
 
 def _append_rows(path: Path, name: str, like: mne.io.BaseRaw, read: mne_private.Reader) -> None:
-    """Add an array to an ``.npz`` file, a block of time at a time."""
+    """Add an array to an ``.npz`` file in blocks: of channels or, if it is not loaded, of time."""
     rows, n_times = np.arange(len(like.ch_names)), int(like.n_times)
-    length = max(lazy.block_length(len(rows)), 1024)
+    if like.preload:
+        count = lazy.block_length(n_times)
+        blocks = (read(rows[first : first + count], 0, n_times) for first in rows[::count])
+    else:
+        count = max(lazy.block_length(len(rows)), 1024)
+        blocks = (read(rows, t, min(t + count, n_times)).T for t in range(0, n_times, count))
     with ZipFile(path, "a") as archive, archive.open(f"{name}.npy", "w", force_zip64=True) as file:
-        layout = {"descr": "<f8", "fortran_order": True, "shape": (len(rows), n_times)}
+        layout = {"descr": "<f8", "fortran_order": not like.preload, "shape": (len(rows), n_times)}
         np.lib.format.write_array_header_1_0(file, layout)
-        for start in range(0, n_times, length):
-            block = read(rows, start, min(start + length, n_times))
-            file.write(block.astype("<f8", copy=False).tobytes("F"))
+        for block in blocks:
+            file.write(np.ascontiguousarray(block, "<f8").data.cast("B"))
 
 
 def read_spikes(fname: str | PathLike[str]) -> Spikes:

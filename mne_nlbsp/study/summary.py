@@ -20,7 +20,7 @@ _FIGURES = {
     "largest_component_percent": ("Variance of the largest component, %", 0, 20),
     "outlying_samples_percent": ("Samples left out, %", 0, 1),
     "gaussian_components": ("Components close to Gaussian", 0, 3),
-    "removed_components": ("Components removed", 0, 0.9),
+    "removed_components": ("Components removed", 0, 1.9),
     "straightened_channels": ("Straightened channels", 0, 0.9),
     "clipping_channels": ("Clipping channels", 0, 0.9),
     "undecided_channels": ("Channels that cannot be judged", 0, 1.9),

@@ -61,6 +61,7 @@ def plot_distortions(
             axis.get_offset_text().set_fontsize(7)
     if shown:
         first = f" (the first {len(shown)} channels)" if len(shown) < len(curves) else ""
-        parts[1].supxlabel(f"Corrected value{first}", fontsize=10)
+        middle = 0.02 + min(len(shown) / _N_COLUMNS, 1) / 2
+        parts[1].supxlabel(f"Corrected value{first}", x=middle, fontsize=10)
         parts[1].supylabel("Recorded value", fontsize=10)
     return figure

@@ -11,7 +11,7 @@ from ..core.arrays import Floats, Integers
 from . import style
 from .curves import draw_curve
 
-_MOST_LABELS = 40
+_MOST_LABELS, _MOST_TICKS = 40, 50_000
 
 
 def plot_spike_fit(
@@ -25,9 +25,13 @@ def plot_spike_fit(
     label: str,
 ) -> Figure:
     """Plot a trace, its fit and its activity, with the kernels and the curve to the right."""
-    figure = plt.figure(figsize=(12, 4.4), layout="constrained")
-    left, right = figure.subfigures(1, 2, squeeze=False, width_ratios=[4, 1])[0]
-    above, below = left.subplots(2, sharex=True, height_ratios=[3, 1])
+    figure = plt.figure(figsize=(12, 4.4))  # a layout engine would double the time to draw it
+    above, below = figure.subplots(
+        2,
+        sharex=True,
+        height_ratios=[3, 1],
+        gridspec_kw={"left": 0.07, "right": 0.77, "bottom": 0.11, "top": 0.92, "hspace": 0.16},
+    )
     above.plot(times, trace, color=style.DATA, linewidth=0.8, label="trace")
     above.plot(times, fitted, color=style.MODEL, linewidth=1, label="fit")
     top = above.get_xaxis_transform()
@@ -36,11 +40,13 @@ def plot_spike_fit(
     )
     above.set(xmargin=0, ymargin=0.1)
     above.set_ylabel(label, parse_math=False)
-    left.legend(loc="outside upper center", ncols=3, frameon=False)
+    above.legend(loc="lower center", bbox_to_anchor=(0.5, 0.98), ncols=3, frameon=False)
     below.plot(times, activity, color=style.TRACE, linewidth=0.8)
     below.set(xlabel="Seconds", ylabel="Activity", xmargin=0)
 
-    shapes, bend = right.subplots(2)
+    shapes, bend = figure.subplots(
+        2, gridspec_kw={"left": 0.84, "right": 0.985, "bottom": 0.11, "top": 0.92, "hspace": 0.65}
+    )
     quick = bool(kernels) and np.ptp(kernels[0].times) < 1
     for kernel in kernels:
         shapes.plot(kernel.times * (1000 if quick else 1), kernel.values, linewidth=1)
@@ -58,6 +64,11 @@ def plot_raster(times: Floats, rows: Integers, channels: Sequence[str], duration
     """Plot each event as a tick in its channel's row."""
     height = float(np.clip(0.2 * len(channels), 1.2, 8))
     figure, axes = plt.subplots(figsize=(12, height + 0.7), layout="constrained")
+    if len(times) > _MOST_TICKS:  # one for each pixel
+        columns = (times / duration * 1200).astype(int)
+        cells = rows * 800 // max(len(channels), 800) * 1201 + columns
+        chosen = np.unique(cells, return_index=True)[1]
+        times, rows = times[chosen], rows[chosen]
     size = np.clip(55 * height / len(channels), 1, 14)
     axes.plot(times, rows, "|", color=style.TRACE, markersize=size, markeredgewidth=0.7)
     labelled = range(0, len(channels), -(-len(channels) // _MOST_LABELS))

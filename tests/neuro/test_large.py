@@ -19,7 +19,6 @@ from mne_nlbsp.neuro.fit_copy import highpassed_copy
 def _low_limits(monkeypatch):
     for name, value in {
         "neuro.lazy.MOST_VALUES": 10_000,
-        "neuro.recordings._WHOLE_VALUES": 10_000,
         "neuro.recordings._EXCERPT_VALUES": 10_000,
         "neuro.lazy._BLOCK_VALUES": 9000,
         "neuro.samples._VALUES_PER_READ": 20_000,

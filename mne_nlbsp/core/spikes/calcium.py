@@ -21,8 +21,9 @@ _LEARNING_RATE, _LEARNING_BINS = 10.0, 12_000  # Hz: at this rate a rise is near
 _DECAYS = np.geomspace(0.06, 5, 14)  # seconds
 _BASELINE_SECONDS, _BASELINE_BIN, _BASELINE_PERCENTILE = 30.0, 0.5, 10.0
 _EVENT_PRICE = 8.0  # in log squared error, times the share of bins with an event
-# In noise deviations: the least event while learning, the shrinkage, and the least event.
-_LEAST, _SHRINKAGE, _THRESHOLD = 2.5, 3.0, 5.5
+# In noise deviations: the least event while learning, the shrinkage, and the threshold's range.
+_LEAST, _SHRINKAGE, _THRESHOLDS = 2.5, 3.0, (5.5, 11.0)
+_MISFIT = 0.01  # of the largest transient: what one decay leaves unexplained, and must be no event
 _SHOT_NOISE = 0.1  # added variance per noise deviation of signal
 _KNEE = 33.0  # noise deviations, at which a cooperative indicator reads double
 _SATURATION_PRICE = 10.0  # a chi-square, since small spikes that go unseen also slow a decay
@@ -109,9 +110,11 @@ def learn(pieces: Sequence[Floats], sfreq: float, hints: Hints) -> TraceModel:
     bend, in_bins = 0.0, _best_decay(y, decays, 0.0)
     if hints.distortion and (bend := _best_bend(y, in_bins, top / noise)):
         in_bins = _best_decay(y, decays, bend)
-    threshold = hints.threshold or (_THRESHOLD if _has_jumps(y) else np.inf)
-    decay = in_bins * step / sfreq
-    return CalciumModel(sfreq, polarity, decay, bend / noise, noise * np.sqrt(step), top, threshold)
+    decay, noise_per_frame = in_bins * step / sfreq, noise * np.sqrt(step)
+    largest = top / (noise_per_frame * np.sqrt(-np.expm1(-2 / (decay * sfreq))))  # as a score
+    least = np.clip(_THRESHOLDS[0] - 0.5 + _MISFIT * largest, *_THRESHOLDS)
+    threshold = hints.threshold or (float(least) if _has_jumps(y) else np.inf)
+    return CalciumModel(sfreq, polarity, decay, bend / noise, noise_per_frame, top, threshold)
 
 
 def _best_decay(y: Floats, decays: Floats, bend: float) -> float:
