@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from . import __version__
-from .study.options import ARTEFACTS, DEFAULTS, KINDS, complete_options
+from .options import ARTEFACTS, DEFAULTS, KINDS, complete_options
 
 _MANY = "; or many, or a BIDS root, for a BIDS derivative with a summary"
 
@@ -63,17 +63,19 @@ def _on_recordings(command: str, arguments: argparse.Namespace) -> int:
     from .study.units import is_bids_root
     from .study.worker import job_function
 
-    given = {name: getattr(arguments, name) for name in DEFAULTS[command]}
-    if command == "ica":
+    given = {k: v for k, v in vars(arguments).items() if k in DEFAULTS[command] and v is not None}
+    if "remove" in given:
         given["remove"] = [item for word in arguments.remove for item in word]
     options, paths = complete_options(command, given), arguments.inputs
     if len(paths) > 1 or is_bids_root(paths[0]) or arguments.scheduler or arguments.task:
         return _study(command, options, arguments)
+    from threadpoolctl import threadpool_limits
+
     from .core.workers import core_share
 
-    job = Job(paths, arguments.out, arguments.overwrite)
-    with core_share(arguments.jobs):
-        return _tell(job_function(command)(job, **options).findings, job.files)
+    job, work = Job(paths, arguments.out, arguments.overwrite), job_function(command)
+    with core_share(arguments.jobs) as n_threads, threadpool_limits(n_threads):
+        return _tell(work(job, **options).findings, job.files)
 
 
 def _study(command: str, options: dict[str, Any], arguments: argparse.Namespace) -> int:
@@ -108,7 +110,7 @@ def _unmix(arguments: argparse.Namespace) -> int:
         n_components=arguments.n_components,
         reference=arguments.reference,
         markers=arguments.markers,
-        n_bootstrap=arguments.bootstrap,
+        n_bootstrap=arguments.n_bootstrap,
     )
     return _tell(outcome.findings, job.files)
 
@@ -155,7 +157,7 @@ def _parser() -> argparse.ArgumentParser:
     on_channels = argparse.ArgumentParser(add_help=False)
     add = on_channels.add_argument
     add("--out", type=Path, required=True, metavar="DIR", help="the output folder")
-    add("--bads", nargs="+", default=[], metavar="NAME", help="channels to leave out")
+    add("--bads", nargs="+", metavar="NAME", help="channels to leave out")
     add = on_channels.add_argument_group("studies and clusters").add_argument
     add("--jobs", type=_cores, metavar="N", help="local cores (default: all)")
     add("--scheduler", metavar="ADDRESS", help="run on this Dask cluster, such as tcp://host:8786")
@@ -177,7 +179,6 @@ def _parser() -> argparse.ArgumentParser:
         type=_components,
         nargs="+",
         action="extend",
-        default=[],
         metavar="WHAT",
         help=f"component numbers, or any of {', '.join(ARTEFACTS)}",
     )
@@ -187,9 +188,7 @@ def _parser() -> argparse.ArgumentParser:
         metavar="N",
         help="a count, or a share of the variance such as 0.99 (default: the rank)",
     )
-    ica.add_argument(
-        "--highpass", type=float, default=1.0, metavar="HZ", help="for the fit only (default: 1)"
-    )
+    ica.add_argument("--highpass", type=float, metavar="HZ", help="for the fit only (default: 1)")
     ica.add_argument(
         "--decim",
         type=int,
@@ -229,7 +228,7 @@ def _parser() -> argparse.ArgumentParser:
     add(
         "--time-along", choices=("rows", "columns"), help="if the layout of .npy or text is unclear"
     )
-    add("--channels", nargs="+", default=[], metavar="NAME", help="default: all that carry data")
+    add("--channels", nargs="+", metavar="NAME", help="default: all that carry data")
     add("--polarity", type=str.lower, choices=("positive", "negative"), help="default: learned")
     add("--time-scale", type=float, metavar="S", help="a decay time, or a spike's width")
     add("--threshold", type=float, metavar="SD", help="the least event, in noise deviations")
@@ -253,7 +252,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--n-components", type=int, metavar="N", help="default: chosen from the data")
     add("--reference", type=Path, metavar="TABLE", help="pure profiles, features x types")
     add("--markers", type=Path, metavar="FILE", help="lines of a type's name and its feature ids")
-    add("--bootstrap", type=int, default=0, metavar="N", help="resamples, for 95 %% intervals")
+    add("--n-bootstrap", type=int, default=0, metavar="N", help="resamples, for 95 %% intervals")
 
     demo = commands.add_parser("demo", help="run on simulated data and write a report")
     demo.set_defaults(run=_demo)

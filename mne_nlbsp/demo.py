@@ -19,7 +19,9 @@ from .expression import job as unmix_job
 from .job import Job
 from .neuro import ica_job, spike_job
 from .neuro.ica import read_ica
+from .neuro.ica_report import listed
 from .neuro.linearizer import read_linearizer
+from .options import complete_options
 from .outputs import staged_files, write_tsv
 
 _SATURATED = ["C3", "Pz"]
@@ -53,7 +55,8 @@ def _calcium(out: Path, overwrite: bool) -> tuple[list[str], list[Path]]:
     traces = out / "calcium.npy"
     with staged_files(out, [traces.name], overwrite) as stage:
         np.save(stage / traces.name, raw.get_data())
-    spike_job.run(job := Job([traces], out, overwrite), kind="calcium", sfreq=raw.info["sfreq"])
+    options = complete_options("spikes", {"kind": "calcium", "sfreq": raw.info["sfreq"]})
+    spike_job.run(job := Job([traces], out, overwrite), **options)
     events = pd.read_csv(out / "calcium_events.tsv", sep="\t")
     found = [events["sample"][events.channel == i] for i in range(len(truth))]
     hits = sum(
@@ -75,7 +78,8 @@ def _eeg(out: Path, overwrite: bool) -> tuple[list[str], list[Path]]:
     with mne.use_log_level("warning"):
         with staged_files(out, [recording.name], overwrite) as stage:
             raw.save(stage / recording.name, fmt="double")
-        ica_job.run(job := Job([recording], out, overwrite), remove=["eog"], linearize=True)
+        options = complete_options("ica", {"remove": ["eog"], "linearize": True})
+        ica_job.run(job := Job([recording], out, overwrite), **options)
         ica = read_ica(out / "demo_ica.fif")
         linearizer = read_linearizer(out / "demo_linearizer.json")
         straight = linearizer.apply(raw)
@@ -89,6 +93,6 @@ def _eeg(out: Path, overwrite: bool) -> tuple[list[str], list[Path]]:
         f"{after.mean():.0f} dB.",
         f"Spline ICA recovered the sources at a median of {np.median(snr):.0f} dB, and the "
         f"blinks at {snr[0]:.0f} dB.",
-        f"Removed as eye artefacts: component {', '.join(map(str, ica.exclude))}.",
+        f"Removed as eye artefacts: {listed(ica.exclude)}.",
     ]
     return findings, [recording, *job.files]

@@ -10,7 +10,9 @@ from numpy.testing import assert_allclose
 import mne_nlbsp as nl
 from benchmarks.spike_scores import f1
 from mne_nlbsp.cli import main
+from mne_nlbsp.core.spikes.estimator import KINDS
 from mne_nlbsp.datasets import saturate
+from mne_nlbsp.options import KINDS as OFFERED
 
 pytestmark = pytest.mark.filterwarnings("default")  # the command prints its warnings
 
@@ -230,3 +232,19 @@ def test_blinks_are_found_where_the_eog_channels_miss_them(real_data, tmp_path):
     assert run("ica", tmp_path / "a_raw.fif", "--out", tmp_path, "--remove", "eog") == 0
     cleaned = mne.io.read_raw(tmp_path / "a_clean_raw.fif")
     assert cleaned.get_data("FPz").max() < raw.get_data("FPz").max() / 2
+
+
+def test_the_command_offers_the_kinds_that_the_core_has():
+    assert OFFERED == KINDS
+
+
+def test_a_folder_of_files_gets_a_hint(tmp_path, capsys):
+    assert run("ica", tmp_path, "--out", tmp_path / "out") == 1
+    assert "Name the files" in capsys.readouterr().err
+
+
+def test_a_file_with_its_samples_inside_is_read_quietly(raw, tmp_path, capsys):
+    raw.export(tmp_path / "a.set")
+    assert run("ica", tmp_path / "a.set", "--out", tmp_path, "--n-components", 3, "--decim", 2) == 0
+    assert nl.read_ica(tmp_path / "a_ica.fif").n_samples_ == raw.n_times // 2
+    assert "mne-nlbsp:" not in capsys.readouterr().err

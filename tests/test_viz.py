@@ -23,4 +23,4 @@ def test_a_long_line_keeps_a_single_peak():
     points = np.array(sketch.shapes[0][0].split(), int).reshape(-1, 2)
     assert len(points) == 400
     assert abs(points[points[:, 1].argmin(), 0] - 1500) < 15
-    assert [label for _, label in sketch.ticks] == ["0", "5 s"]
+    assert [label for _, label in sketch.ticks] == ["0", "2", "4", "6", "8 s"]

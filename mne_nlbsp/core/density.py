@@ -47,7 +47,8 @@ _DESIGN = density_fit.Design(
 _ROUGHNESS = spline.to_bands(spline.roughness(_N_SPANS + 3, order=3) / _KNOT_SPACING**5)
 _RIDGE = spline.to_bands(1e-13 * np.eye(_N_SPANS + 3))
 _PRIOR = _WIDTHS / (1 + _CENTRES**2) ** 1.5 / 2
-_START = np.linalg.lstsq(_BASIS, np.log(0.375) - 2.5 * np.log1p(_CENTRES**2 / 4))[0]
+# Rounded, since the last bits depend on how many threads BLAS has at import.
+_START = np.linalg.lstsq(_BASIS, np.log(0.375) - 2.5 * np.log1p(_CENTRES**2 / 4))[0].round(6)
 
 
 class Resolution(NamedTuple):

@@ -5,6 +5,7 @@ import re
 import mne
 import numpy as np
 
+from ..options import ARTEFACTS
 from .samples import Recording
 
 _MIN_EOG_CORRELATION = 0.5
@@ -39,7 +40,7 @@ def find_artefacts(ica: mne.preprocessing.ICA, inst: Recording, kind: str) -> li
 
 def artefact_kinds(ica: mne.preprocessing.ICA, component: int) -> list[str]:
     """Return the kinds as which a component has been found."""
-    return [kind for kind in ("eog", "ecg", "muscle") if component in ica.labels_.get(kind, ())]
+    return [kind for kind in ARTEFACTS if component in ica.labels_.get(kind, ())]
 
 
 def _reference(inst: Recording, kind: str, pattern: str) -> list[str]:

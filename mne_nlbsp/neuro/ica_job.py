@@ -22,13 +22,13 @@ from .samples import Recording
 def run(
     job: Job,
     *,
-    n_components: float | None = None,
-    highpass: float = 1.0,
-    decim: int | None = None,
-    remove: Sequence[int | str] = (),
-    linearize: bool = False,
-    bads: Sequence[str] = (),
-    montage: str | None = None,
+    n_components: float | None,
+    highpass: float,
+    decim: int | None,
+    remove: Sequence[int | str],
+    linearize: bool,
+    bads: Sequence[str],
+    montage: str | None,
 ) -> Outcome:
     """Fit on a high-passed copy and write the ICA, its provenance and a report.
 

@@ -14,7 +14,7 @@ from .linearizer import Linearizer
 _OVERLAID_CHANNELS, _TRACE_SECONDS = 4, 5.0
 
 
-def run(job: Job, *, bads: Sequence[str] = ()) -> Outcome:
+def run(job: Job, *, bads: Sequence[str]) -> Outcome:
     """Write the straightened recording, the Linearizer, the provenance and a report."""
     with job.running(4):
         inst = job.open(recordings.read_recording)

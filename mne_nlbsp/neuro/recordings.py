@@ -23,6 +23,11 @@ def read_recording(path: Path) -> Recording:
     """Open continuous data, or load epochs, in any format that MNE reads."""
     if not path.exists():
         raise FileNotFoundError(f"{path} does not exist.")
+    if path.is_dir() and not path.suffix:
+        raise ValueError(
+            f"{path} is a folder, and without a dataset_description.json no BIDS root. Name the "
+            f"files in it, as in {path / '*.edf'}."
+        )
     name = path.name.lower()
     try:
         try:

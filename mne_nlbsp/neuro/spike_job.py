@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from textwrap import shorten
 
 import mne
 
@@ -31,13 +32,13 @@ def run(
     job: Job,
     *,
     kind: str,
-    sfreq: float | None = None,
-    time_along: str | None = None,
-    channels: Sequence[str] = (),
-    bads: Sequence[str] = (),
-    polarity: str | None = None,
-    time_scale: float | None = None,
-    threshold: float | None = None,
+    sfreq: float | None,
+    time_along: str | None,
+    channels: Sequence[str],
+    bads: Sequence[str],
+    polarity: str | None,
+    time_scale: float | None,
+    threshold: float | None,
 ) -> Outcome:
     """Write the events, the activity, the provenance and a report."""
     with job.running(4):
@@ -48,6 +49,7 @@ def run(
         job.claim(*["events.json"] * job.bids)
         recordings.require_channels(raw, channels)
         recordings.describe_channels(raw, list(bads), None)
+        recordings.load_if_small([raw])
 
         job.advance("Finding events")
         spikes = deconvolve_spikes(
@@ -91,7 +93,8 @@ def _report(spikes: Spikes, raw: mne.io.BaseRaw, name: str) -> Report:
         "Kind": record["parameters"]["kind"],
         "Events": f"{len(spikes.events):,} in {raw.duration:.4g} s",
         "Channels": str(len(quality)),
-        "Nothing to find in": ", ".join(record["results"]["nothing_to_find"]) or "none",
+        "Nothing to find in": shorten(", ".join(record["results"]["nothing_to_find"]), 600)
+        or "none",
     }
     report.add_facts("Summary", facts, record["warnings"])
     if len(quality) > 1:

@@ -12,6 +12,7 @@ from typing import Any
 
 from joblib import effective_n_jobs
 from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
+from tqdm.auto import tqdm
 
 from ..extras import import_extra
 
@@ -86,6 +87,7 @@ def _follow(parent: int) -> None:
             time.sleep(0.1)
         os._exit(1)
 
+    tqdm.set_lock(threading.RLock())  # its usual lock would be reported as leaked
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     threading.Thread(target=watch, daemon=True).start()
 

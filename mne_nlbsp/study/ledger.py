@@ -41,6 +41,9 @@ class Ledger:
         self._out, self._name = out, name
         self._path = out / ".mne-nlbsp" / command / f"{name}.json"
         self.entry: dict[str, Any] = {"inputs": {}, "parts": [], "outputs": {}, "summary": None}
+        self._read()
+
+    def _read(self) -> None:
         if self._path.exists():
             try:
                 content = json.loads(self._path.read_bytes())
@@ -65,6 +68,7 @@ class Ledger:
 
     def check(self, files: Iterable[Path], overwrite: bool) -> None:
         """Refuse to replace a file that no run wrote, or that somebody has changed since."""
+        self._read()  # the task of a command that was killed may since have ended on its cluster
         for path in files:
             check_free(path.parent, [path.name], overwrite=True)
             if path.exists() and not overwrite and not self._owns(path):

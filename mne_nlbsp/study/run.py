@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 from tqdm.auto import tqdm
 
+from ..options import complete_options
 from .derivative import start_derivative
 from .executors import run_all
 from .ledger import Ledger
-from .options import complete_options
 from .units import find_units
 from .worker import Summary, Task, failure
 

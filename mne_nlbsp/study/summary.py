@@ -18,7 +18,7 @@ _FIGURES = {
     "components": ("Components", 0.1, 0),
     "mi_reduction_per_component": ("Information removed per component, nats", 0.25, 0),
     "largest_component_percent": ("Variance of the largest component, %", 0, 20),
-    "outlying_samples_percent": ("Samples left out, %", 0, 1),
+    "outlying_samples_percent": ("Outlying samples, %", 0, 1),
     "gaussian_components": ("Components close to Gaussian", 0, 3),
     "removed_components": ("Components removed", 0, 1.9),
     "straightened_channels": ("Straightened channels", 0, 0.9),

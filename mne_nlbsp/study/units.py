@@ -15,6 +15,7 @@ from ..job import plain_stem
 DATATYPES = ("meg", "eeg", "ieeg", "emg")
 _ENTITIES = ("sub", "ses", "task", "acq", "run", "space", "recording")  # in their order in a name
 _EXTENSIONS = [".fif", ".edf", ".EDF", ".bdf", ".vhdr", ".set", ".ds", ".con", ".sqd", ".mefd"]
+_BIDS_NAME = re.compile(rf"(?=sub-)(({'|'.join(_ENTITIES)})-[A-Za-z0-9+]+_)+(i?eeg|meg|emg|raw)\.")
 _SIDECARS = ("channels", "events", "electrodes", "coordsystem", *DATATYPES)
 
 
@@ -115,12 +116,13 @@ def _bids_sources(root: Path) -> list[Source]:
 
 def _file_sources(paths: list[Path]) -> list[Source]:
     """Keep the entities of files that are named as in BIDS, and make each other one a subject."""
-    named = [Source(path, _entities_of(path)) for path in paths if "sub" in _entities_of(path)]
-    _require_distinct(named)
-    alike = defaultdict(list)
+    named, alike = [], defaultdict(list)
     for path in paths:
-        if "sub" not in _entities_of(path):
+        if _BIDS_NAME.match(path.name):
+            named.append(Source(path, {"task": "unknown"} | _entities_of(path)))
+        else:
             alike[_label(plain_stem(path)).lower()].append(path)
+    _require_distinct(named)
     taken = {source.entities["sub"].lower() for source in named}
     for key, group in sorted(alike.items(), key=lambda item: (len(item[1]), item[0])):
         common = Path(os.path.commonpath([path.parent for path in group]))

@@ -42,6 +42,7 @@ class Task:
     def finished(self) -> Summary | None:
         """Return the summary of an earlier run that need not be redone, if there is one."""
         ledger = self.ledger()
+        ledger.sweep()
         if self.overwrite or not ledger.is_whole or ledger.entry["options"] != self.options:
             return None
         if not ledger.has_inputs(inputs := self._inputs(ledger, ledger.entry["parts"])):

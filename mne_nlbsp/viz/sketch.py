@@ -50,8 +50,8 @@ class Sketch:
         if not self.unit or not self._parts:
             return []
         low, span = self._range(0)
-        steps = np.array([1, 2, 5, 10]) * 10 ** np.floor(np.log10(span * 45 / self.width))
-        step = steps[np.searchsorted(steps, span * 45 / self.width)]
+        steps = np.array([1, 2, 5, 10]) * 10 ** np.floor(np.log10(span * 32 / self.width))
+        step = steps[np.searchsorted(steps, span * 32 / self.width)]
         values = np.arange(np.ceil(low / step), (low + span) / step) * step + 0.0
         labels = [f"{value:g}" for value in values]
         labels[-1:] = [f"{label} {self.unit}" for label in labels[-1:]]

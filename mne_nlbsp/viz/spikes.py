@@ -52,7 +52,7 @@ def plot_spike_fit(
         shapes.plot(kernel.times * (1000 if quick else 1), kernel.values, linewidth=1)
     shapes.set(title="Kernels" if len(kernels) != 1 else "Kernel", xlabel="ms" if quick else "s")
     if curve.is_identity:
-        bend.text(0.5, 0.5, "No distortion", ha="center", va="center")
+        bend.text(0.5, 0.5, "Taken as linear", ha="center", va="center")
         bend.set_axis_off()
     else:
         draw_curve(bend, curve)

@@ -18,7 +18,7 @@ def plot_figures(figures: pd.DataFrame, outlying: Mask) -> Figure:
     for axes, (label, values), flags in zip(strips, figures.items(), outlying.T, strict=True):
         axes.scatter(values, heights, 18, np.where(flags, style.REMOVED, style.MODEL), alpha=0.8)
         for row in np.flatnonzero(flags)[:_MOST_NAMES]:
-            side = 1 if values.iloc[row] > values.median() else -1
+            side = 1 if values.iloc[row] > (values.min() + values.max()) / 2 else -1
             axes.annotate(
                 figures.index[row],
                 (values.iloc[row], heights[row]),

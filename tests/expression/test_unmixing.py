@@ -180,7 +180,7 @@ def test_the_command_keeps_text_as_text(tmp_path, found):
         tmp_path,
         "--markers",
         tmp_path / "m.txt",
-        "--bootstrap",
+        "--n-bootstrap",
         3,
     ]
     assert main(list(map(str, arguments))) == 0

@@ -10,6 +10,8 @@ from pandas.testing import assert_frame_equal
 import mne_nlbsp as nl
 import mne_nlbsp.xarray
 
+FORMATS = Path(__file__).parents[1] / "formats"
+
 
 @pytest.fixture
 def traces():
@@ -102,11 +104,25 @@ def test_save_read_and_plot(tmp_path, date, kind, picks):
         nl.read_spikes(path)
 
 
-def test_format_1_still_opens():
-    spikes = nl.read_spikes(Path(__file__).parents[1] / "formats" / "spikes-1.npz")
+def test_format_1_still_opens(tmp_path):
+    spikes = nl.read_spikes(FORMATS / "spikes-1.npz")
     assert spikes.activity.n_times == 300
     assert len(spikes.annotations) == spikes.quality.n_events.sum() > 0
     assert len(spikes.kernels["trace 0"]) == 1
+    with pytest.raises(ValueError, match="format 1"):
+        spikes.stream()
+    spikes.save(tmp_path / "again.npz")
+    with np.load(FORMATS / "spikes-1.npz") as file:
+        assert_array_equal(
+            nl.read_spikes(tmp_path / "again.npz").fitted.get_data().ravel(), file["fitted"]
+        )
+
+
+def test_format_2_still_opens_and_streams():
+    spikes = nl.read_spikes(FORMATS / "spikes-2.npz")
+    stream, raw = spikes.stream(), nl.datasets.simulate_events("eeg", duration=20, seed=2)[0]
+    samples = [*stream.process(raw.get_data())["sample"], *stream.flush()["sample"]]
+    assert samples == spikes.events["sample"].tolist() != []
 
 
 def test_the_accessor_gives_the_same_with_labels(traces, tmp_path):

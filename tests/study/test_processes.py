@@ -24,7 +24,7 @@ from benchmarks.cluster import (
 from mne_nlbsp.datasets import simulate_events, simulate_wiener
 from mne_nlbsp.study.executors import WorkerDiedError, run_all
 
-OPTIONS = {"remove": ["eog"], "n_components": 4}
+OPTIONS = {"remove": [0], "n_components": 4}
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +36,7 @@ def study(tmp_path_factory):
 
 
 def start(paths, out, *more):
-    options = ["--out", out, "--remove", "eog", "--n-components", "4", *more]
+    options = ["--out", out, "--remove", "0", "--n-components", "4", *more]
     return subprocess.Popen([*COMMAND, "ica", *paths, *options], stdout=subprocess.DEVNULL)
 
 

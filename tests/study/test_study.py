@@ -172,6 +172,8 @@ def test_names_are_distinct_and_do_not_depend_on_the_order():
         "脑.edf",
         "sub-7_task-t_run-1_eeg.edf",
         "7.edf",
+        "sub-8_pre.edf",
+        "sub-8_post.edf",
     ]
     paths = [Path("/data", name) for name in names]
     units = find_units(paths, None, False)
