@@ -1,7 +1,7 @@
 """Studies, clusters, recordings larger than memory, streams, and the limits on growth.
 
 Run ``python -m benchmarks.scale`` for everything, or name some of the parts. ``large`` needs
-Linux, and 12 GB of memory for the loaded runs.
+Linux, and 20 GB of memory for the loaded runs.
 """
 
 import os
@@ -29,7 +29,6 @@ from .cluster import COMMAND, half_written, loopback_cluster, results_of, wait_f
 from .common import real_data, run_parts, show, timed
 
 _N_CHANNELS, _SFREQ, _BLOCK = 64, 1000, 50
-_LARGE_BYTES = 2**31  # as float64; the cap is a quarter
 
 
 def study():
@@ -72,7 +71,7 @@ def study():
     show("scale-study", "16 recordings of 64 channels and 10 minutes", pd.DataFrame(rows).T)
 
 
-def _write_large(path, piece):
+def _write_large(path, piece, gibibytes):
     """Repeat a recording, with a little new noise each time, until it is large."""
     data, rng = piece.get_data(), np.random.default_rng(0)
     noise = 0.002 * data.std() * rng.normal(size=(len(data), data.shape[1] - 1))
@@ -81,7 +80,7 @@ def _write_large(path, piece):
         times = np.arange(start, stop)
         return data[:, times % data.shape[1]][rows] + noise[:, times % noise.shape[1]][rows]
 
-    LazyRaw(piece, read, n_times=_LARGE_BYTES // 8 // len(data)).save(path)
+    LazyRaw(piece, read, n_times=gibibytes * 2**27 // len(data)).save(path)
 
 
 def _run_watched(call):
@@ -107,33 +106,35 @@ def _eeg(montage="biosemi64", duration=800):
 
 
 def large():
-    """Run each command on 2 GiB, in blocks and then with the limit for loading lifted."""
-    events = partial(datasets.simulate_events, seed=1)
-    cases = {
-        "ica, 64 channels": (_eeg, "ica --remove eog"),
-        "linearize, 64 channels": (_eeg, "linearize"),
-        "ica --linearize": (_eeg, "ica --remove eog --linearize"),
-        "spikes, 4 channels": (
-            lambda: events("extracellular", 4, 20)[0],
+    """Run each command on a large recording, in blocks and then loaded."""
+    rois = partial(datasets.simulate_events, "calcium", 20_000, 100)
+    cases = [  # with GiB as float64, of which a quarter is the cap
+        ("ica --remove eog", _eeg, 2),
+        ("linearize", _eeg, 2),
+        ("ica --remove eog --linearize", _eeg, 2),
+        (
             "spikes --kind extracellular",
+            lambda: datasets.simulate_events("extracellular", 4, 20)[0],
+            2,
         ),
-        "spikes, 20,000 ROIs": (lambda: events("calcium", 20_000, 100)[0], "spikes --kind calcium"),
-    }
+        ("spikes --kind calcium", lambda: rois()[0], 2),
+        ("spikes --kind calcium", lambda: rois()[0], 4),
+    ]
     loading = (
         "import sys; from mne_nlbsp.neuro import lazy; lazy.MOST_VALUES = 2**60;"
         "from mne_nlbsp.cli import main; sys.exit(main())"
     )
     rows = {}
-    for name, (make, words) in cases.items():
+    for words, make, gibibytes in cases:
         with tempfile.TemporaryDirectory() as folder:
-            _write_large(path := Path(folder) / "a_raw.fif", make())
+            _write_large(path := Path(folder) / "a_raw.fif", make(), gibibytes)
             command, *options = words.split()
             arguments = [command, path, "--out", Path(folder) / "out", "--overwrite", *options]
             blocks = _run_watched([*COMMAND, *arguments])
             whole = _run_watched([sys.executable, "-c", loading, *arguments])
-        rows[name] = (*blocks, *whole, blocks[0] / whole[0])
+        rows[words, f"cap {256 * gibibytes} MiB"] = (*blocks, *whole, blocks[0] / whole[0])
     columns = ["seconds", "peak MiB", "loaded: seconds", "loaded: peak MiB", "time ratio"]
-    show("scale-large", "2,048 MiB, with a cap of 512", pd.DataFrame(rows, columns).T)
+    show("scale-large", "Four times the cap", pd.DataFrame(rows, columns).T)
 
 
 def _live(process, blocks):
@@ -186,7 +187,7 @@ def agreement():
         model = SpikeDeconvolution(kind, sfreq).fit(trace[:, None])
         whole = model.infer(trace[:, None])[0].samples
         for name, max_delay in (("default", None), ("prompt", prompt[kind])):
-            stream = model.stream(max_delay)
+            stream = model.stream(max_delay=max_delay)
             blocks = np.array_split(trace, len(trace) // max(int(prompt[kind] * sfreq / 5), 1))
             live = np.concatenate([*map(stream.process, blocks), stream.flush()])["sample"]
             rows.append((kind, name, stream.delay / sfreq, spike_scores.agreement(live, whole)))

@@ -17,7 +17,7 @@ _LEAST_QUALITY = 6.0  # noise alone gives a few events, just above a threshold o
 def events_table(events: NDArray[np.void], channels: pd.Index) -> pd.DataFrame:
     """Return event records as a table, with the channels by name."""
     columns = {name: events[name] for name in events.dtype.names or ()}
-    return pd.DataFrame(columns | {"channel": channels[events["channel"]]})
+    return pd.DataFrame(columns | {"channel": channels[events["channel"]]}, copy=False)
 
 
 def quality_table(events: NDArray[np.void], channels: Sequence[Any]) -> pd.DataFrame:

@@ -244,7 +244,7 @@ def test_a_folder_of_files_gets_a_hint(tmp_path, capsys):
 
 
 def test_a_file_with_its_samples_inside_is_read_quietly(raw, tmp_path, capsys):
-    raw.export(tmp_path / "a.set")
+    raw.set_montage(None).export(tmp_path / "a.set")
     assert run("ica", tmp_path / "a.set", "--out", tmp_path, "--n-components", 3, "--decim", 2) == 0
     assert nl.read_ica(tmp_path / "a_ica.fif").n_samples_ == raw.n_times // 2
     assert "mne-nlbsp:" not in capsys.readouterr().err

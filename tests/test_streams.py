@@ -84,8 +84,9 @@ def test_events_come_within_the_delay_and_match_the_whole_signal(kind, tmp_path)
     raw = simulate_events(kind, 2)[0]
     spikes = nl.deconvolve_spikes(raw, kind=kind)
     spikes.save(tmp_path / "a.npz")
-    stream, length = nl.read_spikes(tmp_path / "a.npz").stream(), raw.n_times // 700
-    parts = streamed(stream, raw.get_data(), length, axis=1)
+    stream = nl.read_spikes(tmp_path / "a.npz").stream(["trace 1", "other", "trace 0"])
+    length = raw.n_times // 700
+    parts = streamed(stream, raw.get_data()[[1, 1, 0]], length, axis=1)
     for n_before, part in enumerate(parts):
         assert np.all(min(n_before * length, raw.n_times) - part["sample"] <= stream.delay)
     events = pd.concat(parts, ignore_index=True)

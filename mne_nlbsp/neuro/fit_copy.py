@@ -66,7 +66,7 @@ def end_to_end(copies: Sequence[samples.Recording], names: Sequence[str]) -> sam
     places = [samples.match_channels(copy.ch_names, first.ch_names) for copy in copies]
     joined = LazyRaw(first, partial(_read_joined, copies, starts, places), n_times=starts[-1])
     joined.info["bads"] = sorted({name for copy in copies for name in copy.info["bads"]})
-    bad = [mne_private.annotated_spans(copy) + at for copy, at in zip(copies, starts, strict=False)]
+    bad = [samples.annotated_spans(copy) + at for copy, at in zip(copies, starts, strict=False)]
     onsets, ends = np.concatenate(bad).T / first.info["sfreq"]
     joined.set_annotations(samples.annotations_at(joined, onsets, ends - onsets, "BAD", None))
     for copy in copies:
@@ -95,7 +95,7 @@ def _highpassed(raw: mne.io.BaseRaw, cutoff: float | None) -> LazyRaw:
     taps = mne.filter.create_filter(None, raw.info["sfreq"], cutoff, None, verbose="error")
     margin = len(taps) // 2 if cutoff else 0
     spans = samples.good_spans(raw)
-    edges = np.unique(mne_private.annotated_spans(raw, ("edge",)))
+    edges = np.unique(samples.annotated_spans(raw, "edge"))
     edges = edges[np.searchsorted(spans.ravel(), edges, "right") % 2 == 1]
     spans = np.sort(np.r_[spans.ravel(), edges, edges]).reshape(-1, 2)
     filtered = np.zeros(len(raw.ch_names), bool)

@@ -18,6 +18,7 @@ from ..core import SplineInfomax, Stream
 from ..core.arrays import Floats, Integers
 from ..core.density import DensityCurves
 from ..core.ica.diagnostics import learn_densities
+from ..core.workers import core_share
 from . import ica_input, lazy, mne_private, samples
 
 if TYPE_CHECKING:
@@ -115,7 +116,10 @@ class SplineICA(ICA):
         selection = ica_input.Selection(
             start, stop, decim, reject, flat, tstep, reject_by_annotation
         )
-        given = ica_input.gather(inst, picks, info, selection, self.n_components, self.noise_cov)
+        with core_share(self.n_jobs):
+            given = ica_input.gather(
+                inst, picks, info, selection, self.n_components, self.noise_cov
+            )
         for message in given.warnings:
             warn(message)
 
@@ -223,7 +227,9 @@ class SplineICA(ICA):
         default, those of the fit. Others pass unchanged.
         """
         clean = self._cleaner()
-        return lazy.channel_stream(ch_names or self.ch_names, self.ch_names, clean)
+        return lazy.channel_stream(
+            self.ch_names if ch_names is None else ch_names, self.ch_names, clean
+        )
 
     def plot_densities(
         self, inst: samples.Recording, picks: Any = None, *, log: bool = True, show: bool = True

@@ -22,6 +22,7 @@ from ..core.curve import linearized
 from ..core.separation.estimator import FEWEST_SAMPLES
 from ..core.separation.recording import MIN_EXPLAINED
 from ..core.timeline import stretches, surroundings
+from ..core.workers import core_share
 from ..outputs import staged_files
 from . import lazy, mne_private, samples
 from .clipping import mark_clipping, unclipped
@@ -105,15 +106,10 @@ class Linearizer:
         samples.require_recording(inst)
         picks = mne_private.data_picks(inst.info, picks)
         names = [inst.ch_names[pick] for pick in picks]
-        if isinstance(inst, mne.BaseEpochs):
-            data, index = samples.read_segments(inst, picks)
-            digest, extremes = provenance.digest(data), Extremes(len(picks)).update(data)
-            total = len(index)
-        else:
-            spans = samples.good_spans(inst, start, stop, reject_by_annotation)
-            (digest, extremes), total = samples.survey(inst, picks, spans), span_total(spans)
-            index = nth_member(spans, _ranks_to_hold(total, extremes))
-            data = samples.read_raw_samples(inst, picks, index)
+        with core_share(self.n_jobs):
+            data, index, total, digest, extremes = _read(
+                inst, picks, start, stop, reject_by_annotation
+            )
         keep, clipping = unclipped(data, names, extremes)
         messages = _advice(inst) + clipping
         if clipping:
@@ -169,7 +165,8 @@ class Linearizer:
         the fit.
         """
         self._require_fit()
-        return lazy.channel_stream(ch_names or self.ch_names, self.distorted_, self._straightener())
+        given = self.ch_names if ch_names is None else ch_names
+        return lazy.channel_stream(given, self.distorted_, self._straightener())
 
     def plot_curves(self, *, show: bool = True) -> "Figure":
         """Plot every channel's evidence, and the curve of each distorted one."""
@@ -260,12 +257,27 @@ def read_linearizer(fname: str | PathLike[str]) -> Linearizer:
     return linearizer
 
 
-def _ranks_to_hold(total: int, extremes: Extremes) -> Integers:
-    """Choose all usable samples or, of very many, stretches that reach every extreme."""
-    if total <= 1.25 * _HELD_SAMPLES:
-        return np.arange(total)
-    parts = stretches(total, _HELD_SAMPLES), surroundings(extremes.places, total)
-    return members(merged(np.concatenate(parts)))
+def _read(
+    inst: samples.Recording,
+    picks: Integers,
+    start: float | None,
+    stop: float | None,
+    skip_bad: bool,
+) -> tuple[Floats, Integers, int, str, Extremes]:
+    """Return the samples to fit and their numbers; then count, digest and extremes of all.
+
+    Of very many samples, it takes stretches that reach every extreme.
+    """
+    if isinstance(inst, mne.BaseEpochs):
+        data, index = samples.read_segments(inst, picks)
+        return data, index, len(index), provenance.digest(data), Extremes(len(picks)).update(data)
+    spans = samples.good_spans(inst, start, stop, skip_bad)
+    (digest, extremes), total = samples.survey(inst, picks, spans), span_total(spans)
+    held = [np.array([[0, total]])]
+    if total > 1.25 * _HELD_SAMPLES:
+        held = [stretches(total, _HELD_SAMPLES), surroundings(extremes.places, total)]
+    index = nth_member(spans, members(merged(np.concatenate(held))))
+    return samples.read_raw_samples(inst, picks, index), index, total, digest, extremes
 
 
 def _advice(inst: samples.Recording) -> list[str]:

@@ -1,19 +1,22 @@
 """Every private MNE name that this package uses. tests/neuro/test_mne_private.py pins them."""
 
 from collections.abc import Callable
+from contextvars import ContextVar
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import mne
 import numpy as np
 from mne._fiff.pick import _picks_to_idx
-from mne.annotations import _annotations_starts_stops
 from mne.utils import _reject_data_segments
 
 from ..core.arrays import Floats, Integers
 
 #: Takes channel numbers, a start and a stop, and returns those samples.
 Reader: TypeAlias = Callable[[Integers, int, int], Floats]
+
+_SAVING: ContextVar[object] = ContextVar("saving", default=None)
 
 
 class LazyRaw(mne.io.BaseRaw):
@@ -43,7 +46,21 @@ class LazyRaw(mne.io.BaseRaw):
             verbose=False,
         )
         self._raw_extras[0]["cals"] = self._cals
+        self._init_kwargs = None  # or each copy would copy the source
         self._annotations = like.annotations.copy()
+
+    @property
+    def times(self) -> Any:
+        """As in MNE. Saving asks only for their number, and they are as large as a channel."""
+        return range(self.n_times) if _SAVING.get() is self else super().times
+
+    def save(self, *arguments: Any, **options: Any) -> list[Path]:
+        """Write a FIF file, as `mne.io.Raw.save` does."""
+        token = _SAVING.set(self)
+        try:
+            return super().save(*arguments, **options)
+        finally:
+            _SAVING.reset(token)
 
     def _read_segment_file(
         self, data: Floats, idx: Any, fi: int, start: int, stop: int, cals: Any, mult: Any
@@ -84,11 +101,6 @@ def signal_picks(info: mne.Info, picks: Any) -> Integers:
         kinds = zip(info["ch_names"], info.get_channel_types(), strict=True)
         picks = [name for name, kind in kinds if kind != "stim" and name not in info["bads"]]
     return data_picks(info, picks)
-
-
-def annotated_spans(raw: mne.io.BaseRaw, kinds: tuple[str, ...] = ("bad",)) -> Integers:
-    """Return start and stop of the annotations that start with a kind, in any letter case."""
-    return np.column_stack(_annotations_starts_stops(raw, kinds)).clip(0, raw.n_times)
 
 
 def flat_positions(info: mne.Info, picks: Integers) -> Floats:

@@ -51,6 +51,18 @@ def shows_progress() -> bool:
     return mne.utils.logger.getEffectiveLevel() <= logging.INFO
 
 
+def annotated_spans(raw: mne.io.BaseRaw, kind: str = "bad") -> Integers:
+    """Return start and stop of the annotations that start with a word, in any letter case.
+
+    MNE's own conversions to samples would build ``raw.times``, which is as large as a channel.
+    """
+    marks = raw.annotations
+    chosen = np.array([text.lower().startswith(kind) for text in marks.description], bool)
+    onsets = marks.onset[chosen] - raw.first_time
+    seconds = np.column_stack([onsets, onsets + marks.duration[chosen]])
+    return np.rint(seconds * raw.info["sfreq"]).astype(int).clip(0, raw.n_times)
+
+
 def good_spans(
     raw: mne.io.BaseRaw,
     start: float | None = None,
@@ -59,14 +71,14 @@ def good_spans(
 ) -> Integers:
     """Return start and stop of the spans that are not BAD, within a `sample_range`."""
     first, last = sample_range(raw, start, stop)
-    bad = merged(mne_private.annotated_spans(raw)) if skip_bad else np.zeros((0, 2), int)
+    bad = merged(annotated_spans(raw)) if skip_bad else np.zeros((0, 2), int)
     return clipped_to(np.r_[0, bad.ravel(), raw.n_times].reshape(-1, 2), first, last)
 
 
 def sample_range(raw: mne.io.BaseRaw, start: float | None, stop: float | None) -> tuple[int, int]:
     """Read integers as samples and floats as seconds, as MNE's ICA does."""
     ends = (
-        end if end is None or isinstance(end, Integral) else raw.time_as_index(end)[0]
+        end if end is None or isinstance(end, Integral) else int(end * raw.info["sfreq"])
         for end in (start, stop)
     )
     return slice(*ends).indices(raw.n_times)[:2]
@@ -96,7 +108,7 @@ def read_raw_samples(
 def read_with_gaps(raw: mne.io.BaseRaw, picks: Integers, start: int, stop: int) -> Floats:
     """Copy all samples from ``start`` to ``stop``, with NaN in BAD spans."""
     data = raw.get_data(picks, start, stop)
-    for first, last in clipped_to(mne_private.annotated_spans(raw), start, stop) - start:
+    for first, last in clipped_to(annotated_spans(raw), start, stop) - start:
         data[:, first:last] = np.nan
     _require_finite(raw, picks, range(start, stop), data, allow_nan=True)
     return data

@@ -21,12 +21,12 @@ from .. import provenance
 from ..core import Inference, SpikeDeconvolution
 from ..core.arrays import Floats, Integers, span_total
 from ..core.spikes.detector import Detector
-from ..core.spikes.model import Extent, TraceModel, event_records
+from ..core.spikes.model import EVENT, Extent, TraceModel, event_records
 from ..core.spikes.traces import excerpt_spans
 from ..core.workers import start_workers
 from . import lazy, mne_private, samples
 
-_TILE_VALUES, _TILE_SHARE = 2**22, 20  # a tile holds this many values, or this part of them all
+_TILE_VALUES, _TILE_SHARE = 2**22, 32  # a tile holds this many values, or this part of them all
 _ENTRY = np.dtype([("row", np.int32), ("sample", np.int32), ("value", float)])
 
 
@@ -64,10 +64,9 @@ def find_in_blocks(core: SpikeDeconvolution, raw: mne.io.BaseRaw, picks: Integer
                 first, data = _read_around(raw, picks[rows], extent, *span)
                 search.add(models[rows], data, rows.start, first, span)
     detector = replace(core.detector_, models=models)
-    events = np.concatenate(search.events)
     return Found(
         detector,
-        events[np.lexsort([events["channel"], events["sample"]])],
+        search.sorted_events(),
         lazy.Blockwise(search.activity.read, n_times, search.activity.length),
         inferred(detector, raw.copy(), picks, "fitted"),
         str(search.digest),
@@ -103,7 +102,7 @@ class _Search:
 
     def __init__(self, raw: mne.io.BaseRaw, n_channels: int) -> None:
         self._sfreq = raw.info["sfreq"]
-        self.events: list[NDArray[np.void]] = []
+        self._events: list[NDArray[np.void]] = []
         self.activity, self.digest = _SparseRows(n_channels), provenance.Digest(n_channels)
 
     def add(
@@ -121,8 +120,20 @@ class _Search:
         with start_workers(None) as workers:
             events = event_records(workers.map(infer, range(len(data))), self._sfreq, first, span)
         events["channel"] += row
-        self.events.append(events)
+        self._events.append(events)
         self.activity.write(inner, row, span[0])
+
+    def sorted_events(self) -> NDArray[np.void]:
+        """Give up the events, by time and channel. There may be millions, so none is held twice."""
+        events = np.empty(filled := sum(map(len, self._events)), EVENT)
+        while self._events:
+            part = self._events.pop()
+            events[filled - len(part) : filled] = part
+            filled -= len(part)
+        order = np.argsort(events["sample"], kind="stable")
+        for name in EVENT.names or ():
+            events[name] = events[name][order]
+        return events
 
 
 class _SparseRows:

@@ -5,6 +5,7 @@ from functools import partial
 from textwrap import shorten
 
 import mne
+import pandas as pd
 
 from .. import provenance
 from ..job import Job, Outcome
@@ -66,9 +67,11 @@ def run(
         job.advance("Drawing")
         report = _report(spikes, raw, job.title)
         with job.writing() as stage:
-            events = spikes.events.rename(columns={"time": "onset"})
-            events = events.assign(duration=0, unit=events.channel.map(spikes.quality.unit))
-            write_tsv(events[list(_COLUMNS)], stage("events.tsv"))
+            events = spikes.events
+            unit = events.channel.map(spikes.quality.unit)
+            columns = dict(events.items()) | {"onset": events.time, "duration": 0, "unit": unit}
+            table = pd.DataFrame({name: columns[name] for name in _COLUMNS}, copy=False)
+            write_tsv(table, stage("events.tsv"))
             if job.bids:
                 sidecar = {name: {"Description": text} for name, text in _COLUMNS.items()}
                 write_json(sidecar, stage("events.json"))

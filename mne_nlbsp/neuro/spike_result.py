@@ -1,6 +1,7 @@
 """`Spikes`: the events of a recording in MNE's forms, and their file."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property, partial
 from os import PathLike
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 
 FORMAT_VERSION = 2
 _FORMAT = "mne_nlbsp spikes"
+_MOST_TICKS = 200_000
 _SHOWN_KERNELS = 40  # the default length of a plot, in kernel lengths
 
 
@@ -100,12 +102,15 @@ class Spikes:
         provenance_.append(fitted, self.provenance)
         return fitted
 
-    def stream(self, max_delay: float | None = None) -> Stream:
+    def stream(
+        self, ch_names: Sequence[str] | None = None, *, max_delay: float | None = None
+    ) -> Stream:
         """Return a `mne_nlbsp.core.Stream` that finds events in live data with the same models.
 
-        Blocks are (n_channels, n_samples), with the channels of ``quality``. Each gives a table
-        like ``events``, timed from the start of the stream. ``max_delay``, in seconds, brings
-        events sooner. They then differ more from those of the whole signal, and take more work.
+        Blocks are (n_channels, n_samples), with the channels ``ch_names``; by default, those of
+        the fit. Each gives a table like ``events``, timed from the start of the stream.
+        ``max_delay``, in seconds, brings events sooner. They then differ more from those of the
+        whole signal, and take more work.
         """
         detector, channels = self._require_detector(), self.quality.index
         none = events_table(np.empty(0, EVENT), channels)  # a copy is quicker than a new table
@@ -113,7 +118,9 @@ class Spikes:
         def present(events: Any) -> pd.DataFrame:
             return events_table(events, channels) if len(events) else none.copy(deep=False)
 
-        return EventStream(detector, max_delay, present, channels_first=True)
+        given = list(channels if ch_names is None else ch_names)
+        rows = samples.match_channels(given, list(channels))
+        return EventStream(detector, max_delay, present, (len(given), rows))
 
     def _applied_lazily(self, raw: mne.io.BaseRaw) -> mne.io.BaseRaw:
         detector, names = self._require_detector(), list(self.quality.index)
@@ -161,7 +168,10 @@ class Spikes:
         if start is None:
             start = events.time.iloc[len(events) // 2] - duration / 2 if len(events) else 0.0
             start = max(min(start, raw.duration - duration), 0)
-        first, last = np.clip(raw.time_as_index([start, start + duration]), 0, raw.n_times)
+        first, last = (
+            int(np.clip(end * raw.info["sfreq"], 0, raw.n_times))
+            for end in (start, start + duration)
+        )
         if last - first < 2:
             raise ValueError(f"The recording has no samples from {start:g} s for {duration:g} s.")
         figure = viz.plot_spike_fit(
@@ -177,10 +187,11 @@ class Spikes:
         return viz.shown(figure, show)
 
     def plot_raster(self, *, show: bool = True) -> "Figure":
-        """Plot every channel's events as a row of ticks."""
-        rows = self.quality.index.get_indexer(self.events.channel)
+        """Plot every channel's events as a row of ticks. Of over 200,000, it shows that many."""
+        events = self.events.iloc[:: len(self.events) // _MOST_TICKS + 1]
+        rows = self.quality.index.get_indexer(events.channel)
         figure = viz.plot_raster(
-            self.events.time.to_numpy(), rows, self.quality.index, self.activity.duration
+            events.time.to_numpy(), rows, self.quality.index, self.activity.duration
         )
         return viz.shown(figure, show)
 

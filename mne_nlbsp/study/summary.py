@@ -8,7 +8,7 @@ import pandas as pd
 
 from ..outputs import write_tsv
 from ..viz.report import Link, Report
-from ..viz.study import plot_figures
+from ..viz.sketch import Row, Sketch
 from .worker import Summary
 
 _ROBUST_DEVIATIONS, _FEWEST = 5.0, 4
@@ -62,12 +62,25 @@ def write_summary(table: pd.DataFrame, title: str, tsv: Path, html: Path) -> Non
     ):
         if chosen.any():
             report.add_table(heading, {"Recording": links[chosen], "Why": column[chosen]})
-    if not figures.empty:
+    if not failed.all():
         labelled = figures.rename(columns=lambda name: _FIGURES[name][0])
-        report.add_figure("Distributions", plot_figures(labelled, _outlying(figures).to_numpy()))
+        note = "A point for each recording, which leads to its report. Outliers are red."
+        report.add_rows("Distributions", note, _strips(figures[~failed], links[~failed]))
         columns = {n: c.map("{:.3g}".format, "ignore").fillna("") for n, c in labelled.items()}
         report.add_table("All recordings", {"Recording": links} | columns)
     report.save(html)
+
+
+def _strips(figures: pd.DataFrame, links: pd.Series) -> list[Row]:
+    flags = _outlying(figures)
+    return [
+        Row(
+            [_FIGURES[name][0]],
+            False,
+            [Sketch(1000, "").dots(values.to_numpy(), links, flags[name])],
+        )
+        for name, values in figures.items()
+    ]
 
 
 def _outlying(figures: pd.DataFrame) -> pd.DataFrame:

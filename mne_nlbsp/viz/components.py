@@ -6,7 +6,6 @@ A study has thousands of these rows, and matplotlib takes 60 ms for each.
 import base64
 import io
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 from PIL import Image, ImageColor
@@ -15,29 +14,11 @@ from scipy.interpolate import RBFInterpolator
 from ..core.arrays import Floats
 from ..core.density import DensityCurves
 from . import style
-from .sketch import Sketch, histogram
+from .sketch import Row, ScalpMap, Sketch, histogram
 
 _PIXELS, _N_BINS = 56, 60
 _SPECTRUM_SAMPLES, _TOP_FREQUENCY = 100_000, 100.0
 _HEAD_RADIUS = 0.095  # metres, that of MNE's default sphere
-
-
-@dataclass(frozen=True)
-class ScalpMap:
-    """A PNG of a disc, and the head's radius and the sensors' places in radii of that disc."""
-
-    png: str
-    head: float
-    sensors: Floats
-
-
-@dataclass(frozen=True)
-class Row:
-    """A label of some lines, and pictures side by side."""
-
-    label: Sequence[str]
-    marked: bool
-    cells: Sequence[Sketch | ScalpMap]
 
 
 def component_rows(

@@ -13,7 +13,7 @@ import jinja2
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from .components import Row
+    from .sketch import Row
 
 
 class Link(NamedTuple):

@@ -1,7 +1,8 @@
-"""A small plot with no vertical scale, as the coordinates that the report's template draws."""
+"""Small plots with no vertical scale, as the coordinates that the report's template draws."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -13,10 +14,11 @@ _HEIGHT = 80
 
 @dataclass
 class Sketch:
-    """Lines and bars that fill ``width`` pixels. With a ``unit``, the horizontal axis has ticks."""
+    """Lines and bars that fill ``width`` pixels. With a ``unit``, even "", there are ticks."""
 
     width: int
-    unit: str = ""
+    unit: str | None = None
+    points: list[tuple[float, float, Any, bool]] = field(default_factory=list)
     _parts: list[tuple[Floats, Floats, str, str]] = field(default_factory=list)
 
     def line(self, x: Floats, y: Floats, colour: str = style.TRACE) -> Self:
@@ -34,6 +36,17 @@ class Sketch:
         self._parts.append((edges.repeat(2), np.pad(heights.repeat(2), 1), "none", colour))
         return self
 
+    def dots(self, x: Floats, links: Sequence[Any], marked: Sequence[bool]) -> Self:
+        """Add a strip of points, each with a `Link`. Some are ``marked``."""
+        margin = 0.03 * np.ptp(x) or 1.0
+        self._parts.append(
+            (np.array([x.min() - margin, x.max() + margin]), np.zeros(2), "none", "none")
+        )
+        heights = 8 + (_HEIGHT - 16) * (np.arange(len(x)) * (np.sqrt(5) - 1) / 2 % 1)
+        places = (self.width * self._share(x, 0)).round(1)
+        self.points = list(zip(places, heights.round(1), links, marked, strict=True))
+        return self
+
     @property
     def shapes(self) -> list[tuple[str, str, str]]:
         """The points, in tenths of a pixel, the stroke and the fill of each part."""
@@ -47,14 +60,15 @@ class Sketch:
     @property
     def ticks(self) -> list[tuple[float, str]]:
         """The pixel and the label of round values along the horizontal axis."""
-        if not self.unit or not self._parts:
+        if self.unit is None or not self._parts:
             return []
         low, span = self._range(0)
-        steps = np.array([1, 2, 5, 10]) * 10 ** np.floor(np.log10(span * 32 / self.width))
-        step = steps[np.searchsorted(steps, span * 32 / self.width)]
+        least = span * max(32 / self.width, 1 / 15)
+        steps = np.array([1, 2, 5, 10]) * 10 ** np.floor(np.log10(least))
+        step = steps[np.searchsorted(steps, least)]
         values = np.arange(np.ceil(low / step), (low + span) / step) * step + 0.0
         labels = [f"{value:g}" for value in values]
-        labels[-1:] = [f"{label} {self.unit}" for label in labels[-1:]]
+        labels[-1:] = [f"{label} {self.unit}".strip() for label in labels[-1:]]
         return list(zip((self.width * self._share(values, 0)).round(1), labels, strict=True))
 
     def _range(self, axis: int) -> tuple[float, float]:
@@ -64,6 +78,24 @@ class Sketch:
     def _share(self, values: Floats, axis: int) -> Floats:
         low, span = self._range(axis)
         return (values - low) / span
+
+
+@dataclass(frozen=True)
+class ScalpMap:
+    """A PNG of a disc, and the head's radius and the sensors' places in radii of that disc."""
+
+    png: str
+    head: float
+    sensors: Floats
+
+
+@dataclass(frozen=True)
+class Row:
+    """A label of some lines, and pictures side by side."""
+
+    label: Sequence[str]
+    marked: bool
+    cells: Sequence[Sketch | ScalpMap]
 
 
 def histogram(values: Floats, n_bins: int) -> tuple[Floats, Floats, float]:

@@ -11,7 +11,7 @@ from ..core.arrays import Floats, Integers
 from . import style
 from .curves import draw_curve
 
-_MOST_LABELS, _MOST_TICKS = 40, 50_000
+_MOST_LABELS = 40
 
 
 def plot_spike_fit(
@@ -64,11 +64,6 @@ def plot_raster(times: Floats, rows: Integers, channels: Sequence[str], duration
     """Plot each event as a tick in its channel's row."""
     height = float(np.clip(0.2 * len(channels), 1.2, 8))
     figure, axes = plt.subplots(figsize=(12, height + 0.7), layout="constrained")
-    if len(times) > _MOST_TICKS:  # one for each pixel
-        columns = (times / duration * 1200).astype(int)
-        cells = rows * 800 // max(len(channels), 800) * 1201 + columns
-        chosen = np.unique(cells, return_index=True)[1]
-        times, rows = times[chosen], rows[chosen]
     size = np.clip(55 * height / len(channels), 1, 14)
     axes.plot(times, rows, "|", color=style.TRACE, markersize=size, markeredgewidth=0.7)
     labelled = range(0, len(channels), -(-len(channels) // _MOST_LABELS))

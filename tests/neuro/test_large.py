@@ -146,7 +146,7 @@ def test_spikes_in_tiles(unloaded, tmp_path, kind, n_channels, duration):
     assert spikes.provenance == expected.provenance
     spikes.save(tmp_path / "a.npz")
     again = nl.read_spikes(tmp_path / "a.npz")
-    for activity in (spikes.activity, again.activity, nl.apply_lazily(again, lazy)):
+    for activity in (spikes.activity.copy(), again.activity, nl.apply_lazily(again, lazy)):
         assert_allclose(
             saved(activity, tmp_path).get_data(), expected.activity.get_data(), atol=0.03
         )

@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import mne_nlbsp
-from mne_nlbsp.neuro import mne_private
+from mne_nlbsp.neuro import mne_private, samples
 
 
 def test_no_other_module_imports_a_private_name():
@@ -29,7 +29,9 @@ def test_picks():
 
 def test_samples(raw):
     raw.crop(2).set_annotations(mne.Annotations([1, 5], [0.5, 1], ["bad blink", "task"]))
-    assert_array_equal(mne_private.annotated_spans(raw), [[128, 192]])
+    assert_array_equal(samples.annotated_spans(raw), [[128, 192]])
+    assert samples.good_spans(raw, 3, 2.0).tolist() == [[3, 128], [192, 256]]
+    assert raw.get_data(reject_by_annotation="omit").shape[1] == raw.n_times - 64
 
 
 def test_reject_segments(raw):

@@ -151,7 +151,7 @@ class SpikeDeconvolution(OneToOneFeatureMixin, BlindTransformer):
         self._map("Inferring", fill, signals)
         return activity.T
 
-    def stream(self, max_delay: float | None = None) -> Stream:
+    def stream(self, *, max_delay: float | None = None) -> Stream:
         """Return a `Stream` of events, as records with the fields of `Spikes.events`.
 
         ``channel`` is the column, and ``sample`` counts from the start of the stream.

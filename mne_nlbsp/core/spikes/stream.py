@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Floats, require_finite
+from ..arrays import Floats, Integers, require_finite
 from ..stream import Stream
 from .detector import Detector
 from .model import EVENT, event_records
@@ -18,7 +18,8 @@ _LOAD = 0.008  # the share of one core that a stream may take, unless it has to 
 class EventStream(Stream):
     """Looks at the newest samples once in a while, as far as enough has followed them.
 
-    ``present`` turns the records of `event_records` into what the caller gets.
+    ``present`` turns the records of `event_records` into what the caller gets. With a
+    ``layout``, blocks are channels first: it holds their number, and the row of each model.
     """
 
     def __init__(
@@ -26,10 +27,12 @@ class EventStream(Stream):
         detector: Detector,
         max_delay: float | None,
         present: Callable[[Any], Any] = np.asarray,
-        channels_first: bool = False,
+        layout: tuple[int, Integers] | None = None,
     ) -> None:
         models, sfreq, extent = detector.models, detector.sfreq, detector.extent
-        super().__init__(len(models), self._take, channels_first)
+        n_channels = layout[0] if layout else len(models)
+        self._rows = layout[1] if layout else np.arange(len(models))
+        super().__init__(n_channels, self._take, channels_first=layout is not None)
         self._models, self._sfreq, self._extent, self._present = models, sfreq, extent, present
         cost = len(models) * (_CHANNEL_COST + _SAMPLE_COST * 2 * extent.reach)
         self._ahead = extent.reach
@@ -43,8 +46,9 @@ class EventStream(Stream):
         self._first = self._done = self._total = 0  # where blocks start, events end, blocks end
 
     def _take(self, signals: Floats) -> Any:
+        signals = signals[self._rows]  # a copy, since drivers fill the same buffer again
         require_finite(signals, allow_nan=True)
-        self._blocks.append(signals.copy())  # drivers fill the same buffer again
+        self._blocks.append(signals)
         self._total += signals.shape[1]
         due = self._total - self._done > self.delay
         return self._events(self._total - self._ahead if due else self._done)
