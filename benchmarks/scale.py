@@ -51,7 +51,8 @@ def study():
         rows["nothing to redo"] = {"seconds": timed(lambda: start("local, 2 cores").wait())[0]}
         for n_workers in (1, 2):
             with loopback_cluster(folder / f"dask{n_workers}", n_workers) as (address, _):
-                finish(f"Dask, {n_workers} workers", "--scheduler", address)
+                for state in ("fresh", "warm"):  # fresh workers have the package to import
+                    finish(f"Dask, {n_workers} {state}", "--scheduler", address)
         with loopback_cluster(folder / "dask", 2) as (address, workers):
             with start(out := "after a killed worker", "--scheduler", address):
                 wait_for(lambda: half_written(folder / out))

@@ -1,6 +1,6 @@
 """Importing this module registers the accessor ``DataArray.nlbsp``."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from . import lazy_traces, provenance
 from .core import MinMIDeconvolution, MinMISeparation, SpikeDeconvolution, SplineInfomax
 from .core.optimize import Convergence
 from .core.spikes.model import event_records
+from .core.spikes.traces import unbinned
 from .expression.unmixing import unmix_expression
 from .spike_tables import quality_table, spike_parameters, spike_record
 
@@ -118,7 +119,9 @@ class Accessor:
 
         result = xr.Dataset({name: _like(traces, column) for name, column in quality.items()})
         result["activity"] = _like(array, [own.activity for own in found])
-        result["fitted"] = _like(array, [own.fitted_trace() for own in found])
+        found = [replace(own, activity=np.zeros(0)) for own in found]  # lest it be held twice
+        fits = [unbinned(own.fitted, own.step, 0, data.shape[1]) for own in found]
+        result["fitted"] = _like(array, fits)
         places = np.unravel_index(events["channel"], traces.shape) if traces.ndim else ()
         for name, place in zip(array.dims, [*places, events["sample"]], strict=True):
             result[f"event_{name}"] = "event", array[name].to_numpy()[place]

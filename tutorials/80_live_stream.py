@@ -76,7 +76,7 @@ axes.set(xlabel="Thousands of samples", ylabel="Worst source, dB")
 # ---------------------
 # A stream does not learn: if an electrode moves, calibrate again or use ``partial_fit``. That
 # pauses for a moment at each update, so keep it off the thread that must answer in time. Calcium
-# events equal the offline ones only after 23 s, and a shorter ``max_delay`` changes some of them.
+# events equal the offline ones only after 26 s, and a shorter ``max_delay`` changes some of them.
 #
 # With your own file or amplifier
 # -------------------------------

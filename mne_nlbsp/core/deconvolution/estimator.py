@@ -113,7 +113,7 @@ class MinMIDeconvolution(OneToOneFeatureMixin, NonlinearTransformer):
             linear = system.curve(signal[time.index])
             mean = linear.mean()
             linear -= mean
-            sd = _by_segment(system.filter, linear, time.lengths).std()
+            sd = _filter_in_place(system.filter, linear, time.lengths).std()
             bar.update()
             return system, Filter(system.filter.taps / (sd or 1), system.filter.delay), mean
 
@@ -130,7 +130,8 @@ class MinMIDeconvolution(OneToOneFeatureMixin, NonlinearTransformer):
         """Return the sources, in the shape of ``X``. No filter reaches across segments."""
         columns = self.linearize(X).T
         for row, mean, filter_ in zip(columns, self.mean_, self.filters_, strict=True):
-            row[:] = _by_segment(filter_, row - mean, lengths)
+            row -= mean
+            _filter_in_place(filter_, row, lengths)
         return columns.T
 
     def fit_transform(
@@ -170,6 +171,7 @@ class MinMIDeconvolution(OneToOneFeatureMixin, NonlinearTransformer):
                 )
 
 
-def _by_segment(filter_: Filter, x: Floats, lengths: Sequence[int] | None) -> Floats:
-    starts = segment_starts(lengths, len(x))
-    return np.concatenate([filter_(part) for part in np.split(x, starts[1:])])
+def _filter_in_place(filter_: Filter, x: Floats, lengths: Sequence[int] | None) -> Floats:
+    for segment in np.split(x, segment_starts(lengths, len(x))[1:]):
+        segment[:] = filter_(segment)
+    return x

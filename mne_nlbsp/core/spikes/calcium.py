@@ -20,6 +20,7 @@ from .model import Extent, Hints, Inference, Kernel, Silent, TraceModel
 _LEARNING_RATE, _LEARNING_BINS = 10.0, 12_000  # Hz: at this rate a rise is nearly a step
 _DECAYS = np.geomspace(0.06, 5, 14)  # seconds
 _BASELINE_SECONDS, _BASELINE_BIN, _BASELINE_PERCENTILE = 30.0, 0.5, 10.0
+_POOLING_BINS = 5  # of the baseline's: how far later samples still change a jump
 _EVENT_PRICE = 8.0  # in log squared error, times the share of bins with an event
 # In noise deviations: the least event while learning, the shrinkage, and the threshold's range.
 _LEAST, _SHRINKAGE, _THRESHOLDS = 2.5, 3.0, (5.5, 11.0)
@@ -84,9 +85,9 @@ class CalciumModel:
 
 
 def extent(sfreq: float) -> Extent:
-    """Return how much of a trace is needed, which its baseline decides."""
+    """Return how much of a trace is needed, which mostly its baseline decides."""
     period, n_bins = _baseline_bins(sfreq)
-    reach = period * traces.baseline_reach(n_bins)
+    reach = period * (traces.baseline_reach(n_bins) + _POOLING_BINS)
     return Extent(_LEARNING_BINS * _step(sfreq), period, reach)
 
 
