@@ -1,6 +1,10 @@
 """Sphinx: ``sphinx-build -W docs build/docs`` runs the tutorials and writes the manual."""
 
+import os
+
 import mne_nlbsp
+
+os.environ["DASK_LOGGING__DISTRIBUTED"] = "warning"  # or a tutorial's cluster fills the log
 
 project = "mne_nlbsp"
 copyright = "the mne_nlbsp authors"

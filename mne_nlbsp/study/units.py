@@ -34,7 +34,8 @@ class Source:
 
     def companions(self) -> list[Path]:
         """Return the recording's own files, and the sidecars that apply to it."""
-        files = {f for f in self.path.parent.iterdir() if f.stem == self.path.stem} | {self.path}
+        beside = self.path.parent.iterdir()
+        files = {f for f in beside if f.stem == self.path.stem and f.is_file()} | {self.path}
         if self.root is not None:
             parts = self.path.parent.relative_to(self.root).parts
             for folder in accumulate(parts, Path.joinpath, initial=self.root):

@@ -55,9 +55,8 @@ class Task:
         """Do the work. A failure is returned, not raised."""
         try:
             ledger = self.ledger()
-            inputs = self._inputs(
-                ledger, ledger.entry["parts"]
-            )  # first, so that a change during the run is seen later
+            # Before the work, so that a change during it is seen by the next run.
+            inputs = self._inputs(ledger, ledger.entry["parts"])
             other = ledger.entry.get("place", self._place) != self._place
             if other and not ledger.has_inputs(inputs) and not self.overwrite:
                 raise FileExistsError(
