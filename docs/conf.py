@@ -22,6 +22,7 @@ autodoc_default_options = {"members": True}
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"
 napoleon_use_ivar = True
+strip_signature_backslash = True  # keeps the underscore that ends a fitted attribute
 napoleon_use_rtype = False
 
 html_theme = "furo"

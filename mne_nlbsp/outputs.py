@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 import subprocess
 import sys
 from collections.abc import Iterable, Iterator
@@ -50,6 +51,8 @@ def scratch_folder(
             command = [sys.executable, "-I", "-S", "-c", _JANITOR, scratch]
             janitor = subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True)
             stack.enter_context(janitor)
+            if hasattr(os, "fork"):
+                janitor.wait()  # until it has left the family
         yield Path(scratch)
 
 

@@ -49,8 +49,8 @@ ica.plot_densities(training, picks=range(8))
 # Remove the eye components
 # -------------------------
 # MNE's detectors and plots work as with any ICA. The unfiltered recording is what gets cleaned.
-ica.exclude, _ = ica.find_bads_eog(filtered, ch_name="FPz")
-print("Removing", ica.exclude)
+ica.exclude, _ = ica.find_bads_eog(filtered, "FPz", measure="correlation", threshold=0.5)
+print("Removing component", *ica.exclude)
 cleaned = ica.apply(raw.copy())
 
 figure, axes = plt.subplots(figsize=(9, 3), layout="constrained")

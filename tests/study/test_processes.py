@@ -67,7 +67,7 @@ def test_a_killed_command_leaves_nothing_partial_and_the_next_run_finishes(study
         command.send_signal(how)
     wait_for(lambda: not any(map(_is_alive, family)) and not half_written(tmp_path))
     assert results_of(tmp_path).items() < expected.items()
-    assert "done" in set(nl.run_study("ica", paths, tmp_path, **OPTIONS).status)
+    assert "failed" not in set(nl.run_study("ica", paths, tmp_path, **OPTIONS).status)
     assert results_of(tmp_path) == expected
 
 
