@@ -42,7 +42,7 @@ def _clipped_spans(raw: mne.io.BaseRaw, picks: Integers, found: Extremes | None)
     picks, rails = picks[found.n_clipped > 0], found.rails[found.n_clipped > 0]
     reach = np.array([0, int(_BRIDGE * sfreq)])
     hits: list[list[Integers]] = [[] for _ in picks]
-    for index, block in samples.raw_blocks(raw, picks, good) if len(picks) else ():
+    for index, block in samples.raw_blocks(raw, picks, good):
         for own, row, own_rails in zip(hits, block, rails, strict=True):
             starts, stops = runs(on_rails(row, own_rails)).T
             own.append(merged(np.column_stack([index[starts], index[stops - 1] + 1]) + reach))

@@ -45,11 +45,8 @@ class Blockwise:
         """Return some channels from ``start`` to ``stop``."""
         result = np.empty((len(rows), stop - start))
         for first in range(start // self.length * self.length, stop, self.length):
-            last, key, end = (
-                self._last,
-                (first, rows.tobytes()),
-                min(first + self.length, self.n_times),
-            )
+            end = min(first + self.length, self.n_times)
+            last, key = self._last, (first, rows.tobytes())
             if last is None or last[0] != key:
                 last = self._last = key, self.compute(rows, first, end)
             low, high = max(start, first), min(stop, end)

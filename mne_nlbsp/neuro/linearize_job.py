@@ -2,9 +2,8 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from .. import provenance
+from ..core.curve import linearized
 from ..job import Job, Outcome
 from ..viz.components import overlay_rows, span_around_peak
 from ..viz.report import Report
@@ -83,7 +82,7 @@ def _add_overlay(report: Report, linearizer: Linearizer, inst: samples.Recording
     """Show the first distorted channels, around the largest correction."""
     names, sfreq = linearizer.distorted_[:_OVERLAID_CHANNELS], inst.info["sfreq"]
     before = samples.read_good_samples(inst, samples.match_channels(inst.ch_names, names))
-    after = np.array([linearizer.curves_[n](row) for n, row in zip(names, before, strict=True)])
+    after = linearized([linearizer.curves_[name] for name in names], before)
     span = span_around_peak(after - before, int(_TRACE_SECONDS * sfreq))
     note = "Before (red) and after, around the largest correction."
     report.add_rows(

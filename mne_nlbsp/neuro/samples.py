@@ -88,6 +88,8 @@ def raw_blocks(
     raw: mne.io.BaseRaw, picks: Integers, spans: Integers, finite: bool = True
 ) -> Iterator[tuple[Integers, Floats]]:
     """Yield the numbers and the values of the samples in some spans, a block at a time."""
+    if not len(picks):
+        return
     length = _read_length(picks)
     for first in range(0, raw.n_times, length):
         if len(index := members(clipped_to(spans, first, first + length))):
@@ -137,8 +139,6 @@ def _read_length(picks: Integers) -> int:
 
 
 def _read_near(raw: mne.io.BaseRaw, picks: Integers, index: Integers, finite: bool) -> Floats:
-    if not len(picks):
-        return np.empty((0, len(index)))
     piece = raw.get_data(picks, int(index[0]), int(index[-1]) + 1)
     piece = piece if piece.shape[1] == len(index) else piece.take(index - index[0], axis=1)
     if finite:

@@ -46,11 +46,13 @@ def find_in_blocks(core: SpikeDeconvolution, raw: mne.io.BaseRaw, picks: Integer
     extent, n_times = core.extent(), int(raw.n_times)
     budget = max(_TILE_VALUES, len(picks) * n_times // _TILE_SHARE)
     whole = n_times <= extent.learning
-    spans = [[0, n_times]] if whole else excerpt_spans(samples.good_spans(raw), extent.learning)
+    spans = np.array([[0, n_times]])
+    if not whole:
+        spans = excerpt_spans(samples.good_spans(raw), extent.learning)
     lengths = np.diff(spans)[:, 0]
     search, models = _Search(raw, len(picks)), list[TraceModel]()
-    for rows in _progress("Learning", _groups(len(picks), budget // span_total(np.array(spans)))):
-        data = _read_spans(raw, picks[rows], np.array(spans))
+    for rows in _progress("Learning", _groups(len(picks), budget // span_total(spans))):
+        data = _read_spans(raw, picks[rows], spans)
         models += core.fit(data.T, lengths=lengths.tolist()).detector_.models
         if whole:
             search.add(models[rows], data, rows.start, 0, (0, n_times))

@@ -187,7 +187,7 @@ class Spikes:
         return viz.shown(figure, show)
 
     def plot_raster(self, *, show: bool = True) -> "Figure":
-        """Plot every channel's events as a row of ticks. Of over 200,000, it shows that many."""
+        """Plot every channel's events as a row of ticks. It shows at most 200,000 of them."""
         events = self.events.iloc[:: len(self.events) // _MOST_TICKS + 1]
         rows = self.quality.index.get_indexer(events.channel)
         figure = viz.plot_raster(
